@@ -1,0 +1,80 @@
+cmake_minimum_required(VERSION 3.22)
+project(ptyforge VERSION 0.1.0 LANGUAGES C)
+
+option(PTYFORGE_WERROR "Treat warnings as errors" OFF)
+option(PTYFORGE_SANITIZE "Build with ASan and UBSan" OFF)
+option(PTYFORGE_TESTS "Build the tests, which need cmocka" OFF)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/Cuda.cmake)
+find_package(HDF5 1.10 REQUIRED COMPONENTS C)
+find_package(MPI REQUIRED COMPONENTS C)
+find_package(OpenMP REQUIRED COMPONENTS C)
+find_package(PNG REQUIRED)
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
+pkg_check_modules(FFTW REQUIRED IMPORTED_TARGET fftw3f)
+
+# Without errno and traps, loops with roots and selects can be vectorized. Nothing is reordered.
+set(c_flags -fno-math-errno -fno-trapping-math -Wall -Wextra -Wshadow -Wvla -Wformat=2
+    -Wstrict-prototypes -Wmissing-prototypes -Wno-unused-parameter -Wno-missing-field-initializers)
+set(cuda_flags -Xcompiler=-Wall,-fno-exceptions)
+if(PTYFORGE_WERROR)
+  list(APPEND c_flags -Werror)
+  list(APPEND cuda_flags --Werror=all-warnings -Xcompiler=-Werror)
+endif()
+if(PTYFORGE_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  list(APPEND c_flags ${sanitizers})
+  add_link_options(${sanitizers})
+endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_flags}>" "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
+add_compile_definitions(_GNU_SOURCE)
+include_directories(. include)
+
+# The library's insides, which the unit tests link too.
+file(GLOB sources CONFIGURE_DEPENDS
+     api/*.c engines/*.c core/*.c io/*.c params/*.c kernels/*.c kernels/cpu/*.c base/*.c)
+add_library(ptyforge_objects OBJECT ${sources})
+target_compile_definitions(ptyforge_objects PRIVATE PF_VERSION="${PROJECT_VERSION}")
+target_link_libraries(ptyforge_objects PUBLIC HDF5::HDF5 MPI::MPI_C OpenMP::OpenMP_C PNG::PNG
+                      PkgConfig::CJSON PkgConfig::FFTW Threads::Threads m ${CMAKE_DL_LIBS})
+if(PTYFORGE_HAS_CUDA)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS kernels/cuda/*.c kernels/cuda/*.cu)
+  list(FILTER cuda_sources EXCLUDE REGEX "absent\\.c$")
+  target_sources(ptyforge_objects PRIVATE ${cuda_sources})
+  target_compile_definitions(ptyforge_objects PRIVATE
+                             PF_OLDEST_ARCHITECTURE=${PTYFORGE_OLDEST_ARCHITECTURE})
+  target_link_libraries(ptyforge_objects PUBLIC CUDA::cudart_static CUDA::cufft)
+else()
+  target_sources(ptyforge_objects PRIVATE kernels/cuda/absent.c)
+endif()
+
+add_library(ptyforge SHARED)
+target_link_libraries(ptyforge PRIVATE ptyforge_objects)
+target_include_directories(ptyforge INTERFACE include)
+target_link_options(ptyforge PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(ptyforge PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+add_executable(ptyforge_cli cli/main.c cli/arguments.c cli/console.c)
+target_link_libraries(ptyforge_cli PRIVATE ptyforge m)
+set_target_properties(ptyforge_cli PROPERTIES OUTPUT_NAME ptyforge BUILD_RPATH_USE_ORIGIN ON)
+
+add_executable(from_memory examples/from_memory.c)
+target_link_libraries(from_memory PRIVATE ptyforge m)
+set_target_properties(from_memory PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
+
+if(PTYFORGE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,196 @@
+/* The life of a handle, and what can be set on it. */
+#include "api/job.h"
+
+#include "base/process.h"
+#include "params/json.h"
+
+#include <stdlib.h>
+
+_Static_assert((int)PTYFORGE_FLOAT64 == PF_FLOAT64 && (int)PTYFORGE_DEBUG == PF_LOG_DEBUG &&
+                   (int)PTYFORGE_DIVERGED == PF_DIVERGED,
+               "the public enumerations follow the inner ones");
+
+const char *ptyforge_version(void) {
+    return PF_VERSION;
+}
+
+void pf_set_inside(ptyforge *job, bool inside) {
+    if (!job->device || job->inside == inside)
+        return;
+    (inside ? job->device->backend->enter : job->device->backend->leave)(job->device);
+    job->inside = inside;
+}
+
+static void pass_line_on(int level, const char *line, void *user) {
+    ptyforge *job = user;
+    bool inside = job->inside;
+    if (!job->log || job->comm.rank != 0)
+        return;
+    pf_set_inside(job, false);
+    job->log(level, line, job->log_user);
+    pf_set_inside(job, inside);
+}
+
+static ptyforge *create(const char *text, const char *path) {
+    ptyforge *job = calloc(1, sizeof *job);
+    if (!job)
+        return NULL;
+    pf_guard_forks();
+    job->context = (pf_context){
+        .log = pass_line_on, .log_user = job, .log_level = PF_LOG_NOTICE, .threads = 1};
+    job->pool = job->report_pool = (pf_pool){.context = &job->context};
+    for (int i = 0; i < PF_COUNT(job->array_pools); i++)
+        job->array_pools[i] = (pf_pool){.context = &job->context};
+    pf_comm_open(&job->comm, &job->context, NULL);
+    job->config_text = pf_format(&job->pool, "%s", text ? text : "{}");
+    job->config_path = path ? pf_format(&job->pool, "%s", path) : NULL;
+    job->overrides = pf_put(&job->pool, NULL, NULL, PF_TREE);
+    if (pf_ok(&job->context))
+        return job;
+    ptyforge_destroy(job);
+    return NULL;
+}
+
+ptyforge *ptyforge_create(const char *config_json) {
+    return create(config_json, NULL);
+}
+
+ptyforge *ptyforge_create_from_file(const char *path) {
+    return create(NULL, path);
+}
+
+void ptyforge_destroy(ptyforge *job) {
+    if (!job)
+        return;
+    if (job->scans)
+        pf_close_sources(job->scans, job->config->scans.count);
+    pf_set_inside(job, true);
+    if (job->device)
+        pf_device_close(job->device);
+    pf_comm_close(&job->comm);
+    for (int i = 0; i < PF_COUNT(job->array_pools); i++)
+        pf_pool_clear(&job->array_pools[i]);
+    pf_pool_clear(&job->report_pool);
+    pf_pool_clear(&job->pool);
+    pf_forget_failure(&job->context);
+    free(job);
+}
+
+const char *ptyforge_last_error(const ptyforge *job) {
+    return job ? pf_failure_message(&job->context) : "out of host memory";
+}
+
+static bool start_afresh(ptyforge *job) {
+    if (job->broken)
+        return false;
+    pf_forget_failure(&job->context);
+    job->comm.failure_agreed = false;
+    return true;
+}
+
+bool pf_begin_call(ptyforge *job) {
+    if (start_afresh(job))
+        pf_set_inside(job, true);
+    return pf_ok(&job->context);
+}
+
+ptyforge_status pf_end_call(ptyforge *job) {
+    pf_set_inside(job, false);
+    pf_agree(&job->comm);
+    return (ptyforge_status)job->context.status;
+}
+
+/* Settings are a rank's own affair, so changing one is not collective. */
+static bool begin_setting(ptyforge *job, bool complete) {
+    if (!start_afresh(job))
+        return false;
+    if (job->scans)
+        return pf_fail(&job->context, PF_BAD_CONFIG, "a job cannot be changed once it is loaded");
+    job->config = NULL;
+    return complete || pf_fail(&job->context, PF_BAD_CONFIG, "an argument is NULL or out of range");
+}
+
+ptyforge_status ptyforge_set(ptyforge *job, const char *key, const char *json) {
+    if (begin_setting(job, key && json))
+        pf_put_text(&job->pool, job->overrides, key, json);
+    return (ptyforge_status)job->context.status;
+}
+
+ptyforge_status ptyforge_set_output(ptyforge *job, const char *path) {
+    if (begin_setting(job, path && *path))
+        job->output = pf_format(&job->pool, "%s", path);
+    return (ptyforge_status)job->context.status;
+}
+
+ptyforge_status ptyforge_set_frames(ptyforge *job, const char *label, const void *counts,
+                                    ptyforge_type type, int64_t frames, int64_t rows,
+                                    int64_t columns, const double *positions_m,
+                                    const uint8_t *mask) {
+    bool complete = label && counts && positions_m && (unsigned)type <= PTYFORGE_FLOAT64 &&
+                    frames > 0 && rows > 0 && columns > 0;
+    pf_given_frames *given =
+        begin_setting(job, complete) ? PF_NEW(&job->pool, pf_given_frames, 1) : NULL;
+    if (!given)
+        return (ptyforge_status)job->context.status;
+    *given = (pf_given_frames){
+        job->given_frames,
+        pf_format(&job->pool, "%s", label),
+        {counts, (pf_pixel_type)type, frames, {rows, columns}, positions_m, mask}};
+    job->given_frames = given;
+    pf_put_text(&job->pool, job->overrides, pf_format(&job->pool, "scans.%s.data.name", label),
+                "Arrays");
+    return (ptyforge_status)job->context.status;
+}
+
+ptyforge_status ptyforge_set_communicator(ptyforge *job, const void *mpi_comm) {
+    if (begin_setting(job, true)) {
+        pf_comm_close(&job->comm);
+        pf_comm_open(&job->comm, &job->context, mpi_comm);
+    }
+    return (ptyforge_status)job->context.status;
+}
+
+void ptyforge_set_log(ptyforge *job, ptyforge_log_callback *callback, void *user) {
+    job->log = callback;
+    job->log_user = user;
+}
+
+void ptyforge_set_progress(ptyforge *job, ptyforge_progress_callback *callback, void *user) {
+    job->progress = callback;
+    job->progress_user = user;
+}
+
+void ptyforge_cancel(ptyforge *job) {
+    job->cancelled = true;
+}
+
+void pf_leave_text(ptyforge *job, const char *text) {
+    pf_pool_clear(&job->report_pool);
+    job->report = pf_format(&job->report_pool, "%s", text);
+}
+
+void pf_leave_json(ptyforge *job, const pf_value *value) {
+    pf_pool pool = {.context = &job->context};
+    pf_leave_text(job, pf_format(&pool, "%s\n", pf_json_print(&pool, value, true)));
+    pf_pool_clear(&pool);
+}
+
+const char *ptyforge_report(const ptyforge *job) {
+    return job->report && job->comm.rank == 0 ? job->report : "";
+}
+
+const void *ptyforge_mpi_start(void) {
+    return pf_mpi_start();
+}
+
+int ptyforge_mpi_rank(void) {
+    return pf_mpi_world_rank();
+}
+
+void ptyforge_mpi_stop(void) {
+    pf_mpi_stop();
+}
+
+void ptyforge_release_gpus(void) {
+    pf_gpu_give_up();
+}

@@ -1,0 +1,71 @@
+/* The handle behind ptyforge.h. */
+#pragma once
+
+#include "core/memory_plan.h"
+#include "core/sources.h"
+#include "engines/run.h"
+#include "ptyforge.h"
+
+#include <stdatomic.h>
+
+typedef struct pf_given_frames {
+    struct pf_given_frames *next;
+    const char *label;
+    pf_arrays arrays;
+} pf_given_frames;
+
+struct ptyforge {
+    pf_context context;
+    pf_pool pool;
+    pf_comm comm;
+
+    /* What the caller gave. */
+    const char *config_text, *config_path, *output;
+    pf_value *overrides; /* a tree of texts, named by their dotted keys; later ones win */
+    pf_given_frames *given_frames;
+    ptyforge_log_callback *log;
+    ptyforge_progress_callback *progress;
+    void *log_user, *progress_user;
+    atomic_bool cancelled;
+    pf_device *(*wrap_device)(pf_device *device); /* for tests */
+
+    const pf_config *config; /* once validated */
+    const char *run_name;
+
+    /* Once loading has begun. */
+    pf_scan *scans;
+    pf_device *device;
+    bool inside; /* the device has been entered */
+    pf_memory_plan memory;
+    pf_run run;
+    bool loaded, diverged;
+    bool broken; /* by a failure that every later call repeats */
+    time_t started;
+    double load_seconds, save_seconds;
+
+    pf_pool report_pool, array_pools[PTYFORGE_ERRORS + 1];
+    const char *report;
+};
+
+/* Every call that can fail stands between these. The second is collective. */
+bool pf_begin_call(ptyforge *job);
+ptyforge_status pf_end_call(ptyforge *job);
+
+/* Callbacks run outside the device's context. */
+void pf_set_inside(ptyforge *job, bool inside);
+
+/* Replaces the report by text, or by a value as JSON. */
+void pf_leave_text(ptyforge *job, const char *text);
+void pf_leave_json(ptyforge *job, const pf_value *value);
+
+/* The stages. Each is collective, takes those before it, and does nothing a second time. */
+bool pf_job_validate(ptyforge *job);
+bool pf_job_load(ptyforge *job);
+
+/* Collective: opens and surveys every scan, in `pool`. Their sources are the caller's to close. */
+pf_scan *pf_job_survey(ptyforge *job, pf_pool *pool);
+void pf_close_sources(pf_scan *scans, int64_t count);
+
+/* Collective: writes the present state in the layout of that kind. */
+bool pf_job_write(ptyforge *job, const char *path, const char *kind);
+const char *pf_result_kind(const pf_config *config);

@@ -1,0 +1,184 @@
+/* From a config's text to scans that are ready to iterate. */
+#include "api/job.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "core/host.h"
+#include "core/start.h"
+#include "params/json.h"
+
+#include <string.h>
+
+/* The random streams of a scan. */
+enum { START_STREAM, SIMULATION_STREAM };
+
+static pf_value *read_document(ptyforge *job) {
+    const char *path = job->config_path;
+    if (!path)
+        return pf_json_parse(&job->pool, job->config_text, strlen(job->config_text), "the config");
+    if (pf_ends_with(path, ".yaml") || pf_ends_with(path, ".yml")) {
+        pf_fail(&job->context, PF_BAD_CONFIG,
+                "%s: YAML is valid in PtyPy but not built here; save the same tree as JSON", path);
+        return NULL;
+    }
+    pf_pool scratch = {.context = &job->context};
+    size_t size = 0;
+    const char *text = pf_read_file(&scratch, path, PF_LARGEST_CONFIG, PF_BAD_CONFIG, &size);
+    pf_value *document = text ? pf_json_parse(&job->pool, text, size, path) : NULL;
+    pf_pool_clear(&scratch);
+    return document;
+}
+
+/* The config's top-level keys replace those that a base file was made with. */
+static pf_value *read_tree(ptyforge *job, const char *folder) {
+    pf_pool *pool = &job->pool;
+    pf_value *document = read_document(job);
+    const char *base_file = NULL;
+    pf_value *tree = document ? pf_config_unwrap(pool, document, &base_file) : NULL;
+    if (tree && base_file) {
+        const pf_value *base =
+            pf_ptyr_read_parameters(pool, pf_find_input(pool, folder, base_file));
+        PF_EACH (member, base)
+            if (!pf_member(tree, member->name))
+                pf_put_copy(pool, tree, member->name, member);
+    }
+    PF_EACH (override, tree ? job->overrides : NULL)
+        pf_config_set(pool, tree, override->name, override->text);
+    return pf_ok(&job->context) ? tree : NULL;
+}
+
+static const char *name_run(ptyforge *job, const pf_config *config) {
+    if (config->run || !job->config_path)
+        return config->run ? config->run : "ptyforge";
+    const char *name = pf_base_name(job->config_path), *dot = strrchr(name, '.');
+    return dot && dot > name ? pf_format(&job->pool, "%.*s", (int)(dot - name), name) : name;
+}
+
+bool pf_job_validate(ptyforge *job) {
+    if (job->config)
+        return true;
+    const char *folder = job->config_path ? pf_folder_of(&job->pool, job->config_path) : NULL;
+    const pf_value *tree = read_tree(job, folder);
+    const pf_config *config = tree ? pf_config_read(&job->pool, tree, folder) : NULL;
+    if (config)
+        job->run_name = name_run(job, config);
+    if (!pf_agree(&job->comm) || !config)
+        return false;
+    job->config = config;
+    job->context.log_level = config->log_level;
+    PF_EACH (notice, config->notices)
+        pf_log(&job->context, PF_LOG_NOTICE, "%s", notice->text);
+    return true;
+}
+
+/* Keyed by the label, so that a scan gets the same numbers whichever others there are. */
+static pf_random random_for(const ptyforge *job, const pf_scan_config *scan, int stream) {
+    pf_random random = {(uint64_t)job->config->seed};
+    for (const char *letter = scan->is.label; *letter; letter++)
+        random = pf_random_branch(random, (unsigned char)*letter);
+    return pf_random_branch(random, (uint64_t)stream);
+}
+
+static pf_source *open_source(ptyforge *job, pf_pool *pool, const pf_scan_config *scan) {
+    const pf_data_config *data = &scan->data;
+    if (data->loader == PF_PTYD_LOADER)
+        return pf_open_ptyd(pool, data);
+    if (data->loader == PF_HDF5_LOADER)
+        return pf_open_hdf5(pool, data);
+    if (data->loader == PF_SIMULATED_LOADER)
+        return pf_open_simulation(pool, data, scan->propagation == PF_NEAR_FIELD,
+                                  random_for(job, scan, SIMULATION_STREAM));
+    for (const pf_given_frames *given = job->given_frames; given; given = given->next)
+        if (strcmp(given->label, scan->is.label) == 0)
+            return pf_open_arrays(pool, data, &given->arrays);
+    pf_fail(&job->context, PF_BAD_CONFIG,
+            "scans.%s.data.name: \"Arrays\" needs a program to call ptyforge_set_frames()",
+            scan->is.label);
+    return NULL;
+}
+
+pf_scan *pf_job_survey(ptyforge *job, pf_pool *pool) {
+    const pf_config *config = job->config;
+    if (!job->comm.node.threads)
+        pf_share_cores(&job->comm);
+    job->context.threads = job->comm.node.threads;
+    pf_scan *scans = PF_NEW(pool, pf_scan, config->scans.count);
+    for (int64_t i = 0; scans && i < config->scans.count && pf_ok(&job->context); i++) {
+        scans[i] = (pf_scan){.config = pf_scan_config_at(config, i),
+                             .pool = pool,
+                             .comm = &job->comm,
+                             .needs = pf_needs_of(config)};
+        pf_scan_survey(&scans[i], open_source(job, pool, scans[i].config), &config->device);
+    }
+    return scans;
+}
+
+void pf_close_sources(pf_scan *scans, int64_t count) {
+    for (int64_t i = 0; scans && i < count; i++)
+        pf_source_close(scans[i].source);
+}
+
+static void fill_scan(ptyforge *job, pf_scan *scan) {
+    pf_pool scratch = {.context = &job->context};
+    pf_start_inputs inputs = {.random = random_for(job, scan->config, START_STREAM)};
+    if (pf_read_earlier_results(scan, &scratch, &inputs) && pf_scan_allocate(scan, job->device) &&
+        pf_load_frames(scan, &scratch, &inputs.summary) && pf_start_scan(scan, &scratch, &inputs)) {
+        const pf_geometry *geometry = &scan->geometry;
+        pf_log(&job->context, PF_LOG_INFO,
+               "%s: %lld frames of %d² with %s counts; object of %lld × %lld pixels of %.4g m; %s",
+               scan->config->is.label, (long long)geometry->frames, geometry->side,
+               scan->stream.compact ? "16-bit" : "float", (long long)geometry->extent[0],
+               (long long)geometry->extent[1], geometry->pixel_m[0],
+               job->device->backend->describe_plan(scan->plan));
+    }
+    pf_pool_clear(&scratch);
+}
+
+static void load(ptyforge *job) {
+    const pf_config *config = job->config;
+    int64_t count = config->scans.count;
+    pf_budget budget = {0};
+    job->scans = pf_job_survey(job, &job->pool);
+    if (!pf_agree(&job->comm))
+        return;
+    job->device = pf_open_device(&job->comm, &job->pool, &config->device, &budget);
+    if (job->device && job->wrap_device)
+        job->device = job->wrap_device(job->device);
+    pf_set_inside(job, true);
+    if (pf_ok(&job->context))
+        pf_plan_memory(job->scans, count, config, &budget, &job->memory);
+    if (!pf_agree(&job->comm))
+        return;
+    pf_log(&job->context, PF_LOG_NOTICE, "%s",
+           pf_describe_memory_plan(&job->pool, job->scans, count, &budget, &job->memory));
+    for (int64_t i = 0; i < count && pf_ok(&job->context); i++)
+        fill_scan(job, &job->scans[i]);
+    pf_run_open(&job->run, config, job->scans);
+}
+
+bool pf_job_load(ptyforge *job) {
+    if (job->loaded || !pf_job_validate(job))
+        return job->loaded;
+    double started = pf_seconds();
+    job->started = time(NULL);
+    load(job);
+    pf_close_sources(job->scans, job->config->scans.count);
+    job->loaded = pf_agree(&job->comm);
+    job->broken = !job->loaded;
+    job->load_seconds = pf_seconds() - started;
+    if (job->loaded)
+        pf_log(&job->context, PF_LOG_INFO, "loaded in %.2f s", job->load_seconds);
+    return job->loaded;
+}
+
+ptyforge_status ptyforge_validate(ptyforge *job) {
+    if (pf_begin_call(job))
+        pf_job_validate(job);
+    return pf_end_call(job);
+}
+
+ptyforge_status ptyforge_load(ptyforge *job) {
+    if (pf_begin_call(job))
+        pf_job_load(job);
+    return pf_end_call(job);
+}

@@ -1,0 +1,92 @@
+#include "api/outputs.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "params/template.h"
+
+#include <string.h>
+
+#define PTYPY_DUMPS "dumps/%(run)s/%(run)s_%(engine)s_%(iterations)04d.ptyr"
+
+static const char *fill(const ptyforge *job, pf_pool *pool, const char *template,
+                        const pf_record *at) {
+    pf_template_values values = {job->run_name,  at->engine,  at->iteration,
+                                 at->iterations, at->numiter, at->seconds};
+    const char *fault, *name = template ? pf_template_fill(pool, template, &values, &fault) : NULL;
+    return name ? pf_join_path(pool, job->config->io.home, name) : NULL;
+}
+
+const char *pf_result_path(const ptyforge *job, pf_pool *pool, const pf_record *at) {
+    return job->output ? job->output : fill(job, pool, job->config->io.rfile, at);
+}
+
+/* The record that an engine will end with, but for its time and errors. */
+static pf_record end_of_engine(const pf_config *config, int64_t index) {
+    const pf_engine_config *engine = pf_engine_config_at(config, index);
+    pf_record end = {engine->is.name, engine->numiter, 0, engine->numiter};
+    for (int64_t i = 0; i <= index; i++)
+        end.iterations += pf_engine_config_at(config, i)->numiter;
+    return end;
+}
+
+bool pf_autosave_is_passing(const ptyforge *job) {
+    const pf_autosave_config *autosave = &job->config->io.autosave;
+    return !autosave->rfile && autosave->interval == PF_UNSET;
+}
+
+const char *pf_autosave_path(const ptyforge *job, pf_pool *pool, const pf_record *at) {
+    const pf_config *config = job->config;
+    const pf_autosave_config *autosave = &config->io.autosave;
+    if (!autosave->active || (autosave->interval != PF_UNSET && autosave->interval <= 0))
+        return NULL;
+    if (!pf_autosave_is_passing(job))
+        return fill(job, pool, autosave->rfile ? autosave->rfile : PTYPY_DUMPS, at);
+    pf_record end = end_of_engine(config, config->engines.count - 1);
+    const char *result = pf_result_path(job, pool, &end);
+    if (!result)
+        return NULL;
+    size_t stem = strlen(result) - (pf_ends_with(result, ".ptyr") ? strlen(".ptyr") : 0);
+    return pf_format(pool, "%.*s.autosave.ptyr", (int)stem, result);
+}
+
+const char *pf_benchmark_path(const ptyforge *job, pf_pool *pool) {
+    const pf_io_config *io = &job->config->io;
+    return io->benchmark ? pf_join_path(pool, io->home, "benchmark.json") : NULL;
+}
+
+static void add_output(pf_pool *pool, pf_value *list, const char *path) {
+    if (path)
+        pf_put_text(pool, list, NULL, pf_canonical_path(pool, path));
+}
+
+pf_value *pf_foresee_outputs(const ptyforge *job, pf_pool *pool) {
+    pf_value *list = pf_put(pool, NULL, NULL, PF_LIST);
+    for (int64_t i = 0; i < job->config->engines.count; i++) {
+        pf_record end = end_of_engine(job->config, i);
+        add_output(pool, list, pf_result_path(job, pool, &end));
+    }
+    add_output(pool, list, pf_autosave_path(job, pool, &(pf_record){.engine = "None"}));
+    add_output(pool, list, pf_benchmark_path(job, pool));
+    return list;
+}
+
+static void refuse_if_same(pf_pool *pool, const char *output, const char *input) {
+    if (input && strcmp(output, pf_canonical_path(pool, input)) == 0)
+        pf_fail(pool->context, PF_BAD_CONFIG,
+                "%s is an input of this job, and would be replaced by its output; name another",
+                input);
+}
+
+bool pf_check_outputs(ptyforge *job) {
+    pf_pool pool = {.context = &job->context};
+    const pf_value *outputs = job->comm.rank == 0 ? pf_foresee_outputs(job, &pool) : NULL;
+    PF_EACH (output, outputs) {
+        refuse_if_same(&pool, output->text, job->config_path);
+        PF_EACH (input, job->config->inputs)
+            refuse_if_same(&pool, output->text, input->text);
+        if (pf_ok(&job->context))
+            pf_check_writable(&pool, output->text);
+    }
+    pf_pool_clear(&pool);
+    return pf_agree(&job->comm);
+}

@@ -1,0 +1,153 @@
+/* The present state of a job, as arrays or as a file. */
+#include "api/job.h"
+
+#include "core/exchange.h"
+#include "core/optics.h"
+#include "params/json.h"
+
+#include <string.h>
+
+static pf_storage collect_object(const pf_scan *scan, pf_pool *pool) {
+    const pf_geometry *geometry = &scan->geometry;
+    return (pf_storage){pf_field_collect(pool, scan->object.value),
+                        {geometry->pixel_m[0], geometry->pixel_m[1]},
+                        {geometry->origin_m[0], geometry->origin_m[1]}};
+}
+
+static pf_storage collect_probe(const pf_scan *scan, pf_pool *pool) {
+    const double *pixel_m = scan->geometry.pixel_m;
+    int half = scan->geometry.side / 2;
+    pf_storage probe = {pf_field_collect(pool, scan->probe.value),
+                        {pixel_m[0], pixel_m[1]},
+                        {-half * pixel_m[0], -half * pixel_m[1]}};
+    if (probe.image.data)
+        pf_apply_q(pool->context, &scan->geometry, &probe.image, -1);
+    return probe;
+}
+
+/* All ranks' rows, in the input's order. */
+static const void *collect_frame_errors(const pf_scan *scan, pf_pool *pool,
+                                        double (*own)[PF_ERRORS]) {
+    double(*all)[PF_ERRORS] = pf_alloc(pool, scan->geometry.frames, sizeof *all);
+    for (int64_t i = 0; all && i < scan->model.frames; i++)
+        memcpy(all[scan->partition.order[scan->band.frames.begin + i]], own[i], sizeof *all);
+    pf_sum(scan->comm, (double *)all, scan->geometry.frames * PF_ERRORS);
+    return all;
+}
+
+static const pf_value *describe_job(const ptyforge *job, pf_pool *pool) {
+    pf_value *ours = pf_put(pool, NULL, NULL, PF_TREE);
+    pf_put_text(pool, ours, "version", PF_VERSION);
+    pf_put_text(pool, ours, "config", pf_json_print(pool, job->config->resolved, true));
+    pf_put_text(pool, ours, "device", job->device->name);
+    pf_put_text(pool, ours, "kernels", job->device->backend->describe_plan(job->scans->plan));
+    pf_put_number(pool, ours, "ranks", PF_INTEGER, job->comm.size);
+    return ours;
+}
+
+/* PtyPy fills in the defaults of the top level and of `io` alone. */
+static const pf_value *parameters_for(const pf_config *config, pf_pool *pool) {
+    pf_value *tree = pf_put_copy(pool, NULL, NULL, config->ptypy_resolved);
+    static const char *const as_given[] = {"scans", "engines"};
+    for (int i = 0; tree && config->io.rformat == PF_MINIMAL_FORMAT && i < PF_COUNT(as_given); i++)
+        pf_set_member(pool, tree, as_given[i], pf_member(config->ptypy_given, as_given[i]));
+    return tree;
+}
+
+const char *pf_result_kind(const pf_config *config) {
+    static const char *const kinds[] = {[PF_MINIMAL_FORMAT] = "minimal",
+                                        [PF_DLS_FORMAT] = "dls",
+                                        [PF_USED_PARAMS_FORMAT] = "used_params"};
+    return kinds[config->io.rformat];
+}
+
+bool pf_job_write(ptyforge *job, const char *path, const char *kind) {
+    pf_pool pool = {.context = &job->context};
+    const pf_run *run = &job->run;
+    int64_t count = job->config->scans.count;
+    double started = pf_seconds();
+    pf_scan_result *scans = PF_NEW(&pool, pf_scan_result, count);
+    for (int64_t i = 0; scans && i < count; i++) {
+        const pf_scan *scan = &job->scans[i];
+        scans[i] = (pf_scan_result){
+            .id = scan->id,
+            .energy_kev = scan->geometry.energy_kev,
+            .frames = scan->geometry.frames,
+            .positions_m = (const double(*)[2])scan->source->positions_m,
+        };
+        scans[i].object = collect_object(scan, &pool);
+        scans[i].probe = collect_probe(scan, &pool);
+        if (run->frame_errors)
+            scans[i].frame_errors = collect_frame_errors(scan, &pool, run->frame_errors[i]);
+    }
+    int64_t skipped = strcmp(kind, "dump") == 0 ? PF_MAX(run->record_count - 1, 0) : 0;
+    pf_result result = {
+        .kind = kind,
+        .run = job->run_name,
+        .started = job->started,
+        .scan_count = count,
+        .scans = scans,
+        .record_count = run->record_count - skipped,
+        .records = skipped ? run->records + skipped : run->records,
+        .parameters = parameters_for(job->config, &pool),
+        .ours = describe_job(job, &pool),
+    };
+    if (job->comm.rank == 0 && pf_ok(&job->context))
+        pf_ptyr_write(&job->context, path, &result);
+    pf_pool_clear(&pool);
+    job->save_seconds += pf_seconds() - started;
+    return pf_agree(&job->comm);
+}
+
+ptyforge_status ptyforge_save(ptyforge *job, const char *path) {
+    if (pf_begin_call(job) && (path || pf_fail(&job->context, PF_BAD_CONFIG, "the path is NULL")) &&
+        pf_job_load(job))
+        pf_job_write(job, path, pf_result_kind(job->config));
+    return pf_end_call(job);
+}
+
+static const pf_scan *find_scan(ptyforge *job, const char *label) {
+    for (int64_t i = 0; i < job->config->scans.count; i++)
+        if (!label || strcmp(job->scans[i].config->is.label, label) == 0)
+            return &job->scans[i];
+    pf_fail(&job->context, PF_BAD_CONFIG, "there is no scan with the label \"%s\"", label);
+    return NULL;
+}
+
+static const void *get_array(ptyforge *job, const pf_scan *scan, ptyforge_array_name name,
+                             int64_t shape[3]) {
+    pf_pool *pool = &job->array_pools[name];
+    pf_pool_clear(pool);
+    shape[0] = shape[1] = shape[2] = 1;
+    if (name == PTYFORGE_OBJECT || name == PTYFORGE_PROBE) {
+        pf_image image =
+            (name == PTYFORGE_OBJECT ? collect_object : collect_probe)(scan, pool).image;
+        memcpy(shape, (int64_t[]){image.planes, image.rows, image.columns}, 3 * sizeof *shape);
+        return image.data;
+    }
+    if (name == PTYFORGE_PIXEL_SIZE) {
+        shape[0] = 2;
+        return scan->geometry.pixel_m;
+    }
+    shape[0] = name == PTYFORGE_POSITIONS ? scan->geometry.frames : job->run.record_count;
+    shape[1] = name == PTYFORGE_POSITIONS ? 2 : PF_ERRORS;
+    if (name == PTYFORGE_POSITIONS)
+        return scan->source->positions_m;
+    double(*errors)[PF_ERRORS] = pf_alloc(pool, shape[0], sizeof *errors);
+    for (int64_t i = 0; errors && i < shape[0]; i++)
+        memcpy(errors[i], job->run.records[i].errors, sizeof *errors);
+    return errors;
+}
+
+ptyforge_status ptyforge_get(ptyforge *job, const char *label, ptyforge_array_name name,
+                             const void **data, int64_t shape[3]) {
+    if (!pf_begin_call(job))
+        return pf_end_call(job);
+    if (!data || !shape || (unsigned)name > PTYFORGE_ERRORS) {
+        pf_fail(&job->context, PF_BAD_CONFIG, "an argument is NULL or out of range");
+        return pf_end_call(job);
+    }
+    const pf_scan *scan = pf_job_load(job) ? find_scan(job, label) : NULL;
+    *data = scan ? get_array(job, scan, name, shape) : NULL;
+    return pf_end_call(job);
+}

@@ -1,0 +1,173 @@
+/* Iterating a job, and the files that a run writes on the way. */
+#include "api/outputs.h"
+
+#include "base/path.h"
+#include "params/json.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define AUTOSAVE_SECONDS 60.0
+
+/* Collective: whether any rank says yes. */
+static bool any_rank(ptyforge *job, bool yes) {
+    double votes = yes;
+    pf_sum(&job->comm, &votes, 1);
+    return votes > 0;
+}
+
+static void tell_progress(ptyforge *job) {
+    const pf_record *latest = &job->run.latest;
+    ptyforge_progress progress = {
+        latest->engine,
+        latest->iteration,
+        latest->numiter,
+        latest->iterations,
+        pf_run_length(job->config),
+        {latest->errors[0], latest->errors[1], latest->errors[2]},
+        job->run.seconds,
+        job->config->log_level == PF_LOG_ERROR,
+    };
+    pf_set_inside(job, false);
+    if (job->progress(&progress, job->progress_user))
+        job->cancelled = true;
+    pf_set_inside(job, true);
+}
+
+/* Returns whether the job may go on. */
+static bool step(ptyforge *job) {
+    job->diverged = job->diverged || !pf_run_step(&job->run);
+    job->broken = !pf_agree(&job->comm);
+    if (job->broken || job->diverged)
+        return false;
+    if (job->progress && job->comm.rank == 0)
+        tell_progress(job);
+    return true;
+}
+
+/* A cancellation is used up by the call that it stops. */
+static bool take_cancellation(ptyforge *job) {
+    if (!any_rank(job, atomic_exchange(&job->cancelled, false)))
+        return false;
+    pf_fail(&job->context, (pf_status)PTYFORGE_CANCELLED, "cancelled after %lld iterations",
+            (long long)job->run.iterations);
+    return true;
+}
+
+static void fail_as_diverged(ptyforge *job, const char *path) {
+    const pf_run *run = &job->run;
+    pf_fail(
+        &job->context, PF_DIVERGED,
+        "iteration %lld of the engine \"%s\" gave values that are not finite; the state before it "
+        "is kept%s%s",
+        (long long)run->iteration + 1,
+        pf_engine_config_at(job->config, run->engine_index)->is.label, path ? " in " : "",
+        path ? path : "");
+}
+
+int64_t ptyforge_iterations_left(const ptyforge *job) {
+    return job->config ? pf_run_length(job->config) - job->run.iterations : -1;
+}
+
+ptyforge_status ptyforge_iterate(ptyforge *job, int64_t count) {
+    if (!pf_begin_call(job) || !pf_job_load(job))
+        return pf_end_call(job);
+    while (count-- > 0 && !pf_run_is_finished(&job->run) && !take_cancellation(job) && step(job))
+        continue;
+    if (job->diverged)
+        fail_as_diverged(job, NULL);
+    return pf_end_call(job);
+}
+
+static void autosave_if_due(ptyforge *job, pf_pool *pool, double *last_saved) {
+    int64_t interval = job->config->io.autosave.interval;
+    bool due = interval == PF_UNSET ? any_rank(job, pf_seconds() - *last_saved > AUTOSAVE_SECONDS)
+                                    : interval > 0 && job->run.iteration % interval == 0;
+    const char *path = due ? pf_autosave_path(job, pool, &job->run.latest) : NULL;
+    if (path && pf_job_write(job, path, "dump"))
+        pf_log(&job->context, PF_LOG_DEBUG, "wrote %s", path);
+    if (due)
+        *last_saved = pf_seconds();
+}
+
+static const char *write_result(ptyforge *job, pf_pool *pool) {
+    const char *path = pf_result_path(job, pool, &job->run.latest);
+    if (path && pf_job_write(job, path, pf_result_kind(job->config)))
+        pf_log(&job->context, PF_LOG_NOTICE, "wrote %s", path);
+    return path;
+}
+
+static void write_benchmark(ptyforge *job, pf_pool *pool) {
+    const char *path = pf_benchmark_path(job, pool);
+    if (!path || job->comm.rank != 0)
+        return;
+    /* Engines are set up as part of their first iteration. */
+    pf_value *seconds = pf_put(pool, NULL, NULL, PF_TREE);
+    pf_put_number(pool, seconds, "data_load", PF_REAL, job->load_seconds);
+    pf_put_number(pool, seconds, "engine_init", PF_REAL, 0);
+    pf_put_number(pool, seconds, "engine_prepare", PF_REAL, 0);
+    pf_put_number(pool, seconds, "engine_iterate", PF_REAL, job->run.seconds);
+    pf_put_number(pool, seconds, "engine_finalize", PF_REAL, job->save_seconds);
+    const char *text = pf_json_print(pool, seconds, true);
+    pf_write_file(pool, path, text, strlen(text));
+}
+
+static void leave_summary(ptyforge *job, pf_pool *pool, const char *result) {
+    static const char *const names[] = {"exchanged", "uploaded", "downloaded"};
+    double moved[] = {(double)job->comm.bytes_sent, 0, 0};
+    for (int64_t i = 0; i < job->config->scans.count; i++) {
+        moved[1] += (double)job->scans[i].stream.bytes_uploaded;
+        moved[2] += (double)job->scans[i].stream.bytes_downloaded;
+    }
+    pf_sum(&job->comm, moved, PF_COUNT(moved));
+    pf_value *summary = pf_put(pool, NULL, NULL, PF_TREE);
+    pf_put_text(pool, summary, "result", result);
+    pf_put_text(pool, summary, "device", job->device->name);
+    pf_put_text(pool, summary, "kernels", job->device->backend->describe_plan(job->scans->plan));
+    pf_put_number(pool, summary, "ranks", PF_INTEGER, job->comm.size);
+    pf_put_number(pool, summary, "iterations", PF_INTEGER, (double)job->run.iterations);
+    pf_put_reals(pool, summary, "errors", job->run.latest.errors, PF_ERRORS);
+    pf_value *seconds = pf_put(pool, summary, "seconds", PF_TREE);
+    pf_put_number(pool, seconds, "loading", PF_REAL, job->load_seconds);
+    pf_put_number(pool, seconds, "iterating", PF_REAL, job->run.seconds);
+    pf_put_number(pool, seconds, "saving", PF_REAL, job->save_seconds);
+    pf_value *bytes = pf_put(pool, summary, "bytes", PF_TREE);
+    pf_put_number(pool, bytes, "device_planned", PF_INTEGER, (double)pf_device_total(&job->memory));
+    pf_put_number(pool, bytes, "device_peak", PF_INTEGER, (double)job->device->peak);
+    for (int i = 0; i < PF_COUNT(names); i++)
+        pf_put_number(pool, bytes, names[i], PF_INTEGER, moved[i]);
+    pf_leave_json(job, summary);
+    pf_log(&job->context, PF_LOG_INFO, "%lld iterations in %.3f s", (long long)job->run.iterations,
+           job->run.seconds);
+}
+
+static void run_to_end(ptyforge *job, pf_pool *pool) {
+    const pf_run *run = &job->run;
+    const char *result = pf_run_is_finished(run) ? write_result(job, pool) : NULL;
+    double last_saved = pf_seconds();
+    while (!pf_run_is_finished(run) && !take_cancellation(job)) {
+        autosave_if_due(job, pool, &last_saved);
+        if (!pf_ok(&job->context) || !step(job))
+            break;
+        if (run->iteration == 0) /* an engine has just ended */
+            result = write_result(job, pool);
+    }
+    if (job->diverged && pf_ok(&job->context))
+        fail_as_diverged(job, write_result(job, pool));
+    if (!pf_ok(&job->context))
+        return;
+    const char *passing =
+        pf_autosave_is_passing(job) ? pf_autosave_path(job, pool, &run->latest) : NULL;
+    if (passing && job->comm.rank == 0)
+        unlink(passing);
+    write_benchmark(job, pool);
+    leave_summary(job, pool, result);
+}
+
+ptyforge_status ptyforge_run(ptyforge *job) {
+    pf_pool pool = {.context = &job->context};
+    if (pf_begin_call(job) && pf_job_validate(job) && pf_check_outputs(job) && pf_job_load(job))
+        run_to_end(job, &pool);
+    pf_pool_clear(&pool);
+    return pf_end_call(job);
+}

@@ -1,0 +1,57 @@
+/* The failure and the log of one job.
+ *
+ * A failure is sticky: the first one is kept, and work that would build on it becomes a no-op. So a
+ * sequence of steps needs one check at its end, not one after each step. */
+#pragma once
+
+#include <stdbool.h>
+
+#define PF_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* The values are the program's exit statuses. */
+typedef enum {
+    PF_OK = 0,
+    PF_BAD_CONFIG = 2,
+    PF_BAD_DATA = 3,
+    PF_NO_RESOURCE = 4, /* device, memory or output */
+    PF_DIVERGED = 5,
+} pf_status;
+
+typedef enum {
+    PF_LOG_ERROR,
+    PF_LOG_WARNING,
+    PF_LOG_NOTICE,
+    PF_LOG_INFO,
+    PF_LOG_DEBUG,
+} pf_log_level;
+
+typedef struct {
+    int status; /* a pf_status; read it through pf_ok() while threads run */
+    char *message;
+    void (*log)(int level, const char *line, void *user);
+    void *log_user;
+    int log_level; /* lines above it are dropped */
+    int threads;   /* for OpenMP regions */
+} pf_context;
+
+/* Records a failure unless there is one already. Thread-safe. */
+void pf_record_failure(pf_context *context, pf_status status, const char *format, ...) PF_PRINTF(3);
+
+/* The same as an expression that is false, for `return pf_fail(...)`. */
+#define pf_fail(...) (pf_record_failure(__VA_ARGS__), pf_failed())
+
+static inline bool pf_failed(void) {
+    return false;
+}
+
+static inline bool pf_ok(const pf_context *context) {
+    return __atomic_load_n(&context->status, __ATOMIC_RELAXED) == PF_OK;
+}
+
+const char *pf_failure_message(const pf_context *context);
+void pf_forget_failure(pf_context *context);
+
+void pf_log(const pf_context *context, pf_log_level level, const char *format, ...) PF_PRINTF(3);
+
+/* A monotonic clock. */
+double pf_seconds(void);

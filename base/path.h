@@ -1,0 +1,37 @@
+/* File names: finding inputs, and replacing outputs safely. */
+#pragma once
+
+#include "base/pool.h"
+
+const char *pf_base_name(const char *path);
+
+/* The folder that holds `path`; "." for a bare name. */
+const char *pf_folder_of(pf_pool *pool, const char *path);
+
+/* `path` under `folder`, unless it is absolute. A leading ~ in either is the home folder. */
+const char *pf_join_path(pf_pool *pool, const char *folder, const char *path);
+
+/* `path` as seen from the working directory or, failing that, from `folder` (may be NULL). */
+const char *pf_find_input(pf_pool *pool, const char *folder, const char *path);
+
+/* One spelling for each file, whether or not it exists yet. */
+const char *pf_canonical_path(pf_pool *pool, const char *path);
+
+/* The whole file with a NUL after it, or NULL with a failure of that status recorded. */
+char *pf_read_file(pf_pool *pool, const char *path, size_t limit, pf_status status, size_t *size);
+
+/* Fails unless a file could be written at `path`. Leaves nothing behind. */
+bool pf_check_writable(pf_pool *pool, const char *path);
+
+/* Makes the folders of `path` and an empty file beside it, and returns that file's name. */
+const char *pf_begin_output(pf_pool *pool, const char *path);
+
+/* Writes the contents of that file; `path` is for the message. */
+bool pf_fill_output(pf_context *context, const char *temporary, const char *path, const void *data,
+                    size_t size);
+
+/* Puts `temporary` in the place of `path` or, after a failure, removes it. */
+bool pf_end_output(pf_context *context, const char *temporary, const char *path);
+
+/* All three steps. */
+bool pf_write_file(pf_pool *pool, const char *path, const void *data, size_t size);

@@ -1,0 +1,21 @@
+/* Host memory that is freed together. */
+#pragma once
+
+#include "base/context.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct {
+    pf_context *context;
+    struct pf_allocation *last;
+} pf_pool;
+
+/* Zeroed memory, or NULL with the failure recorded. */
+void *pf_alloc(pf_pool *pool, int64_t count, size_t size);
+#define PF_NEW(pool, type, count) ((type *)pf_alloc(pool, count, sizeof(type)))
+
+/* Formatted text; "" if memory ran out. */
+const char *pf_format(pf_pool *pool, const char *format, ...) PF_PRINTF(2);
+
+void pf_pool_clear(pf_pool *pool);

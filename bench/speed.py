@@ -1,0 +1,118 @@
+#!/usr/bin/env python3
+"""Prints the tables of docs/performance.md. Needs NumPy and h5py, and CuPy for the GPU's."""
+
+import argparse
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from scans import SCANS, Config, prepare
+from timing import Timing, copy_rate, pinned_rate, time_ptyforge, time_ptypy
+
+Rows = Iterator[list[str]]
+ENGINES = ["DM", "ML"]
+
+
+class Bench:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.on_gpu = options.device != "cpu"
+        self.device = ""
+
+    def time(self, name: str, engine: str, settings: Config) -> Timing:
+        config = prepare(name, engine, self.options.folder)
+        short = {} if self.on_gpu else schedule(2)
+        settings = {"device.type": self.options.device, **short, **settings}
+        timing = time_ptyforge(self.options.program, config, settings)
+        self.device = timing.summary["device"]
+        return timing
+
+    def scans(self) -> Rows:
+        """The floor moves 24 bytes for each mode and pixel, and 2 for each count."""
+        yield ["Scan", "Frames × side² × modes", "DM", "ML", "DM's floor", "PtyPy DM", "PtyPy ML"]
+        rate = copy_rate() if self.on_gpu else None
+        for name in self.options.scans:
+            frames, side, modes = SCANS[name]
+            floor = rate and 1e3 * frames * side**2 * (24 * modes + 2) / rate
+            ours = [self.time(name, engine, {}).milliseconds for engine in ENGINES]
+            folder = self.options.folder
+            peer = [time_ptypy(prepare(name, engine, folder), self.on_gpu) for engine in ENGINES]
+            times = [f"{time:.3g}" if time else "-" for time in [*ours, floor, *peer]]
+            yield [f"`{name}`", f"{frames} × {side}² × {modes}", *times]
+
+    def options_cost(self) -> Rows:
+        name, scan, engine = "modes128", "scans.scan.", "engines.engine."
+        data = str(self.options.folder.resolve() / f"{name}.h5")
+        mask = {"file": data, "key": "mask"}
+        modes = {scan + "coherence.num_probe_modes": 20, scan + "illumination.diversity": {}}
+        near = {scan + "propagation": "nearfield", scan + "data.psize": 4.1328e-9 * 1e3 / 128}
+        defaults = {engine + "compute_log_likelihood": True, engine + "overlap_max_iterations": 10}
+        cases: list[tuple[str, list[str], Config]] = [
+            ("nothing changed", ENGINES, {}),
+            ("a mask", ENGINES, {scan + "data.mask": mask}),
+            ("float counts", ENGINES, {scan + "data.normalisation": {"file": data, "key": "x"}}),
+            ("20 probe modes", ENGINES, modes),
+            ("near field", ENGINES, {**near, scan + "data.distance": 1e-4}),
+            ("cuFFT for the fused kernels", ENGINES, {"device.kernels": "cufft"}),
+            ("DM's defaults, errors in every iteration", ["DM"], {**defaults, **schedule(1, 40)}),
+            ("Poisson", ["ML"], {engine + "ML_type": "poisson"}),
+            ("Euclid", ["ML"], {engine + "ML_type": "euclid"}),
+            ("floating intensities", ["ML"], {engine + "floating_intensities": True}),
+            ("line search of degree 8", ["ML"], {engine + "poly_line_coeffs": "all"}),
+        ]
+        yield [f"`{name}` with", *ENGINES]
+        for title, engines, settings in cases:
+            settings = {**schedule(8), **settings}
+            times = {kind: self.time(name, kind, settings).milliseconds for kind in engines}
+            yield [title, *(f"{times[kind]:.3g}" if kind in times else "" for kind in ENGINES)]
+
+    def streaming(self) -> Rows:
+        name, rate = "modes256", pinned_rate()
+        yield [f"`{name}`", "Limit, GB", "Moved, GB", f"At {rate / 1e9:.1f} GB/s", "Measured"]
+        for engine in ENGINES:
+            limit = self.time(name, engine, schedule(1)).summary["bytes"]["device_peak"] // 4
+            timing = self.time(name, engine, {"device.memory_limit": limit, **schedule(5)})
+            moved = timing.summary["bytes"]["uploaded"] + timing.summary["bytes"]["downloaded"]
+            moved /= timing.summary["iterations"]
+            figures = [limit / 1e9, moved / 1e9, 1e3 * moved / rate, timing.milliseconds]
+            yield [engine, *(f"{figure:.3g}" for figure in figures)]
+
+    def overhead(self) -> Rows:
+        yield ["Scan", "Seconds not iterating", "of which loading", "and saving"]
+        for name in self.options.scans:
+            timing = min((self.time(name, "DM", schedule(1)) for _ in range(2)), key=lambda t: t[1])
+            seconds = timing.summary["seconds"]
+            figures = [timing.overhead, seconds["loading"], seconds["saving"]]
+            yield [f"`{name}`", *(f"{figure:.2f}" for figure in figures)]
+
+
+def schedule(group: int, groups: int = 4) -> Config:
+    return {"engines.engine.numiter": groups * group, "engines.engine.numiter_contiguous": group}
+
+
+TABLES = {
+    "scans": Bench.scans,
+    "options": Bench.options_cost,
+    "streaming": Bench.streaming,
+    "overhead": Bench.overhead,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=["scans"])
+    parser.add_argument("--scans", nargs="+", choices=SCANS, default=list(SCANS)[1:])
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--program", type=Path, default=Path(__file__).parents[1] / "build/ptyforge")
+    parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir()) / "ptyforge-bench")
+    bench = Bench(parser.parse_args())
+    for table in bench.options.tables:
+        for index, row in enumerate(TABLES[table](bench)):
+            print("| " + " | ".join(row) + " |", flush=True)
+            if index == 0:
+                print("|---" * len(row) + "|")
+        print(f"\nOn {bench.device}. Times are milliseconds an iteration unless marked.\n")
+
+
+if __name__ == "__main__":
+    main()

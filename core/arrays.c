@@ -1,0 +1,44 @@
+#include "core/sources.h"
+
+#include <string.h>
+
+typedef struct {
+    pf_source base;
+    pf_arrays arrays;
+} array_source;
+
+static bool read_frame(pf_source *base, int64_t frame, pf_window window, float *counts,
+                       void *scratch) {
+    const pf_arrays *arrays = &((array_source *)base)->arrays;
+    int64_t width = pf_length(window.columns), size = pf_pixel_size(arrays->type);
+    const char *pixels =
+        (const char *)arrays->counts + frame * base->shape[0] * base->shape[1] * size;
+    for (int64_t y = window.rows.begin; y < window.rows.end; y++, counts += width) {
+        int64_t start = y * base->shape[1] + window.columns.begin;
+        pf_convert_pixels(arrays->type, pixels + start * size, counts, width, true);
+        if (arrays->mask)
+            pf_convert_pixels(PF_UINT8, arrays->mask + start, scratch, width, false);
+        pf_source_mask(base, counts, arrays->mask ? scratch : NULL, false, width);
+    }
+    return true;
+}
+
+pf_source *pf_open_arrays(pf_pool *pool, const pf_data_config *config, const pf_arrays *arrays) {
+    array_source *source = PF_NEW(pool, array_source, 1);
+    double(*positions_m)[2] = pf_alloc(pool, arrays->frames, sizeof *positions_m);
+    if (!source || !positions_m)
+        return NULL;
+    memcpy(positions_m, arrays->positions_m, (size_t)arrays->frames * sizeof *positions_m);
+    source->arrays = *arrays;
+    source->base = (pf_source){
+        .pool = pool,
+        .name = "the frames in memory",
+        .frames = arrays->frames,
+        .shape = {arrays->shape[0], arrays->shape[1]},
+        .positions_m = positions_m,
+        .settings = *config,
+        .compact = pf_pixel_is_compact(arrays->type),
+        .read = read_frame,
+    };
+    return &source->base;
+}

@@ -1,0 +1,25 @@
+/* Wavelength, object pixel, and the grid that the positions are rounded to. Pairs are (y, x). */
+#pragma once
+
+#include "core/prepare.h"
+#include "kernels/pass.h"
+
+typedef struct {
+    int side;
+    bool near_field;
+    double energy_kev, wavelength_m, distance_m, pixel_m[2];
+    int64_t frames, extent[2]; /* of the object: the bounding box of the patches */
+    double origin_m[2];
+    pf_corner *corners; /* in the input's order */
+} pf_geometry;
+
+double pf_wavelength_m(double energy_kev, bool electrons);
+
+/* Gives energy, distance and pixel size PtyPy's defaults, with a warning, where they are unset. */
+bool pf_complete_settings(pf_context *context, pf_data_config *settings, bool warn);
+
+/* Fills in what does not depend on the positions, for binned frames of that side. */
+void pf_set_optics(pf_geometry *geometry, const pf_data_config *settings, int side,
+                   bool near_field);
+
+bool pf_set_grid(pf_pool *pool, pf_geometry *geometry, const pf_source *source);

@@ -1,0 +1,265 @@
+#include "core/load.h"
+
+#include "base/random.h"
+#include "kernels/pixel.h"
+
+#include <omp.h>
+#include <stdlib.h>
+
+#define STAGE_BYTES (INT64_C(16) << 20)
+#define PREPARING_BYTES (INT64_C(1) << 30)
+/* Ranks meet after each round, so that a failure on one soon stops the others. */
+enum { ROUNDS = 16, STAGES = 2, TABLED_COUNTS = 1024 };
+
+/* A frame's number in the input, and its place among this rank's. */
+typedef struct {
+    int64_t number, place;
+} wanted_frame;
+
+typedef struct {
+    pf_scan *scan;
+    pf_frame_summary *summary;
+    const wanted_frame *wanted; /* in the input's order, which is the fast way through a file */
+    int threads;
+    int64_t stage_frames, stages_used;
+    char *scratch, *stages[STAGES];
+    double *powers, *floors; /* of every frame, in the input's order */
+    double *lit;             /* how many frames have added to each pixel of the mean frame */
+    double floor_table[TABLED_COUNTS];
+    bool too_wide; /* a count does not fit 16 bits */
+} loader;
+
+static int loading_threads(const pf_scan *scan) {
+    return (int)pf_clamp(PREPARING_BYTES / pf_prepare_bytes(&scan->recipe), 1,
+                         scan->comm->context->threads);
+}
+
+static int64_t stage_frames(const pf_scan *scan) {
+    int64_t frames = STAGE_BYTES / (scan->stream_spec.area * (int64_t)sizeof(float));
+    return pf_clamp(PF_MAX(frames, loading_threads(scan)), 1, PF_MAX(scan->stream_spec.frames, 1));
+}
+
+int64_t pf_loading_bytes(const pf_scan *scan) {
+    return loading_threads(scan) * pf_prepare_bytes(&scan->recipe) +
+           STAGES * stage_frames(scan) * scan->stream_spec.area * (int64_t)sizeof(float);
+}
+
+/* Returns whether every count fits. */
+static bool pack_run(const float *counts, int64_t length, bool compact, void *frame, int64_t at) {
+    int misfits = 0;
+    for (int64_t i = 0; !compact && i < length; i++)
+        ((float *)frame)[at + i] = counts[i];
+    for (int64_t i = 0; compact && i < length; i++) {
+        float bounded = PF_MIN(counts[i], PF_MASKED_16 - 1);
+        int whole = (int)bounded; /* PF_MASKED wraps round to PF_MASKED_16 */
+        misfits |= (float)whole != counts[i];
+        ((uint16_t *)frame)[at + i] = (uint16_t)whole;
+    }
+    return !misfits;
+}
+
+/* Rolls the beam to pixel 0, where the transform has it. */
+static bool pack_frame(const pf_scan *scan, const float *counts, void *frame) {
+    static const int unmoved[2];
+    const int *center = scan->geometry.near_field ? unmoved : scan->recipe.center;
+    int64_t side = scan->geometry.side, right = side - center[1];
+    bool compact = scan->stream.compact, fits = true;
+    for (int64_t y = 0; y < side; y++) {
+        const float *row = counts + (y + center[0]) % side * side;
+        fits &= pack_run(row + center[1], right, compact, frame, y * side);
+        fits &= pack_run(row, center[1], compact, frame, y * side + right);
+    }
+    return fits;
+}
+
+/* I − I ln I + ln I!, which kernels leave out of the Poisson cost. */
+static double poisson_floor(double count) {
+    if (count >= 64) /* Stirling's series, which has no cancellation */
+        return 0.5 * log(2 * M_PI * count) + 1 / (12 * count) - 1 / (360 * count * count * count);
+    return count > 0 ? count - count * log(count) + pf_log_factorial(count) : 0;
+}
+
+static void measure_frame(loader *load, const float *counts, wanted_frame frame) {
+    enum { LANES = 8 }; /* separate sums, so that the loop can be vectorized */
+    const pf_scan *scan = load->scan;
+    int64_t area = scan->stream_spec.area, masked = 0;
+    double lanes[LANES] = {0}, power = 0, floor = 0;
+    for (int64_t i = 0; i + LANES <= area; i += LANES)
+        for (int lane = 0; lane < LANES; lane++)
+            lanes[lane] += PF_MAX(counts[i + lane], 0);
+    for (int64_t i = area - area % LANES; i < area; i++)
+        power += PF_MAX(counts[i], 0);
+    for (int lane = 0; lane < LANES; lane++)
+        power += lanes[lane];
+    for (int64_t i = 0; i < area; i++)
+        masked += counts[i] < 0;
+    for (int64_t i = 0; scan->needs.poisson && i < area; i++) {
+        int whole = (int)fminf(fmaxf(counts[i], 0), TABLED_COUNTS - 1);
+        floor += (float)whole == counts[i] ? load->floor_table[whole] : poisson_floor(counts[i]);
+    }
+    load->powers[frame.number] = power;
+    load->floors[frame.number] = floor;
+    scan->sums[frame.place] = (double)(area - masked);
+    if (load->summary->moments) {
+        double *moments = load->summary->moments[frame.number];
+        moments[0] = moments[1] = moments[2] = 0;
+        pf_add_moments_of_frame(counts, scan->geometry.side, scan->geometry.side, moments);
+    }
+}
+
+/* An evicted frame is written straight to its home; a resident one waits in the stage. */
+static void *packed_at(const loader *load, char *stage, pf_range run, int64_t i) {
+    pf_memory memory;
+    void *home = pf_stream_counts_of(&load->scan->stream, load->wanted[i].place, &memory);
+    return memory == PF_ON_HOST
+               ? home
+               : stage + (i - run.begin) * pf_stream_count_bytes(&load->scan->stream);
+}
+
+static void add_to_mean_frame(loader *load, char *stage, pf_range run) {
+    const pf_scan *scan = load->scan;
+    for (int64_t i = run.begin; i < run.end; i++) {
+        const void *packed = packed_at(load, stage, run, i);
+#pragma omp parallel for num_threads(load->threads)
+        for (int64_t pixel = 0; pixel < scan->stream_spec.area; pixel++) {
+            float count = pf_count_at(packed, scan->stream.compact, pixel);
+            load->summary->mean_frame[pixel] += PF_MAX(count, 0);
+            load->lit[pixel] += count >= 0;
+        }
+    }
+}
+
+/* Loads a run that fits one stage, while the other stage is being uploaded. */
+static void load_run(loader *load, pf_range run) {
+    pf_scan *scan = load->scan;
+    pf_device *device = scan->device;
+    char *stage = load->stages[load->stages_used++ % STAGES];
+    bool too_wide = false;
+#pragma omp parallel for num_threads(load->threads) schedule(dynamic) reduction(| : too_wide)
+    for (int64_t i = run.begin; i < run.end; i++) {
+        char *scratch = load->scratch + omp_get_thread_num() * pf_prepare_bytes(&scan->recipe);
+        const float *counts =
+            pf_ok(scan->comm->context)
+                ? pf_prepare_frame(scan->source, &scan->recipe, load->wanted[i].number, scratch)
+                : NULL;
+        if (counts) {
+            measure_frame(load, counts, load->wanted[i]);
+            too_wide |= !pack_frame(scan, counts, packed_at(load, stage, run, i));
+        }
+    }
+    load->too_wide = too_wide;
+    if (load->lit && pf_ok(scan->comm->context))
+        add_to_mean_frame(load, stage, run);
+    device->backend->finish(device, PF_UPLOAD);
+    for (int64_t i = run.begin; i < run.end; i++) {
+        pf_memory memory;
+        void *home = pf_stream_counts_of(&scan->stream, load->wanted[i].place, &memory);
+        if (memory == PF_ON_DEVICE)
+            device->backend->copy(device, PF_UPLOAD, home, packed_at(load, stage, run, i),
+                                  pf_stream_count_bytes(&scan->stream));
+    }
+}
+
+/* Counts are tried at 16 bits. At the first that does not fit, loading starts over with floats. */
+static void load_all(loader *load) {
+    pf_scan *scan = load->scan;
+    pf_context *context = scan->comm->context;
+    int64_t frames = scan->stream_spec.frames, done = 0;
+    pf_stream_hold_counts(&scan->stream, true);
+    for (int round = 1; round <= ROUNDS && pf_agree(scan->comm); round++)
+        while (done < frames * round / ROUNDS && pf_ok(context)) {
+            pf_range run = {done, PF_MIN(done + load->stage_frames, frames)};
+            load_run(load, run);
+            done = run.end;
+            if (!load->too_wide)
+                continue;
+            pf_stream_hold_counts(&scan->stream, false);
+            done = scan->source->markers = 0;
+            for (int64_t i = 0; load->lit && i < scan->stream_spec.area; i++)
+                load->lit[i] = load->summary->mean_frame[i] = 0;
+        }
+    scan->device->backend->finish(scan->device, PF_UPLOAD);
+}
+
+static void conclude(loader *load) {
+    pf_scan *scan = load->scan;
+    pf_frame_summary *summary = load->summary;
+    int64_t frames = scan->geometry.frames, own = scan->model.frames, area = scan->stream_spec.area;
+    pf_device_copy_now(scan->device, scan->model.sums + PF_SUM_VALID * own, scan->sums,
+                       own * (int64_t)sizeof(double));
+    double markers = (double)scan->source->markers;
+    pf_sum(scan->comm, &markers, 1);
+    pf_sum(scan->comm, load->powers, frames);
+    pf_sum(scan->comm, load->floors, frames);
+    if (summary->moments)
+        pf_sum(scan->comm, *summary->moments, 3 * frames);
+    if (load->lit) {
+        pf_sum(scan->comm, summary->mean_frame, area);
+        pf_sum(scan->comm, load->lit, area);
+        for (int64_t i = 0; i < area; i++)
+            summary->mean_frame[i] /= fmax(load->lit[i], 1);
+    }
+    pf_statistics *statistics = &scan->statistics;
+    for (int64_t i = 0; i < frames; i++) {
+        statistics->total_counts += load->powers[i];
+        statistics->brightest_counts = fmax(statistics->brightest_counts, load->powers[i]);
+        statistics->poisson_floor += load->floors[i];
+    }
+    if (markers > 0)
+        pf_log(scan->comm->context, PF_LOG_NOTICE,
+               "%s: masked %.0f pixels that are negative, not finite or their type's maximum",
+               scan->config->is.label, markers);
+    if (statistics->total_counts == 0)
+        pf_fail(scan->comm->context, PF_BAD_DATA,
+                "%s has no counts in any valid pixel; is the mask inverted?", scan->source->name);
+}
+
+static int by_number(const void *a, const void *b) {
+    int64_t left = ((const wanted_frame *)a)->number, right = ((const wanted_frame *)b)->number;
+    return (left > right) - (left < right);
+}
+
+static const wanted_frame *list_wanted(const pf_scan *scan, pf_pool *pool) {
+    int64_t frames = scan->stream_spec.frames;
+    wanted_frame *wanted = PF_NEW(pool, wanted_frame, frames);
+    if (!wanted)
+        return NULL;
+    for (int64_t place = 0; place < frames; place++)
+        wanted[place] =
+            (wanted_frame){scan->partition.order[scan->band.frames.begin + place], place};
+    qsort(wanted, (size_t)frames, sizeof *wanted, by_number);
+    return wanted;
+}
+
+bool pf_load_frames(pf_scan *scan, pf_pool *pool, pf_frame_summary *summary) {
+    int64_t frames = scan->geometry.frames, area = scan->stream_spec.area;
+    bool wants_mean = scan->config->illumination.model == PF_STXM_MODEL;
+    bool wants_moments = scan->config->sample.model == PF_STXM_MODEL;
+    *summary = (pf_frame_summary){
+        wants_mean ? PF_NEW(pool, double, area) : NULL,
+        wants_moments ? pf_alloc(pool, frames, sizeof *summary->moments) : NULL,
+    };
+    loader load = {
+        .scan = scan,
+        .summary = summary,
+        .wanted = list_wanted(scan, pool),
+        .threads = loading_threads(scan),
+        .stage_frames = stage_frames(scan),
+        .scratch = PF_NEW(pool, char, loading_threads(scan) * pf_prepare_bytes(&scan->recipe)),
+        .powers = PF_NEW(pool, double, frames),
+        .floors = PF_NEW(pool, double, frames),
+        .lit = wants_mean ? PF_NEW(pool, double, area) : NULL,
+    };
+    for (int count = 0; count < TABLED_COUNTS; count++)
+        load.floor_table[count] = poisson_floor(count);
+    for (int i = 0; i < STAGES; i++)
+        load.stages[i] = pf_device_alloc(scan->device, PF_ON_HOST,
+                                         load.stage_frames * area * (int64_t)sizeof(float));
+    if (pf_ok(pool->context))
+        load_all(&load);
+    if (pf_ok(pool->context))
+        conclude(&load);
+    for (int i = 0; i < STAGES; i++)
+        pf_device_free(scan->device, load.stages[i]);
+    return pf_ok(pool->context);
+}

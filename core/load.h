@@ -1,0 +1,16 @@
+/* Reads a rank's frames into its stream, and sums them up on the way. */
+#pragma once
+
+#include "core/scan.h"
+
+/* What starting values are made from. Arrays are NULL unless the config needs them. */
+typedef struct {
+    double *mean_frame;   /* (side, side), rolled like the counts */
+    double (*moments)[3]; /* of every frame, in the input's order: Σ I, Σ I y, Σ I x */
+} pf_frame_summary;
+
+/* The host memory that loading takes for a while. */
+int64_t pf_loading_bytes(const pf_scan *scan);
+
+/* Collective. Also fills in the scan's statistics. The summary lives in `pool`. */
+bool pf_load_frames(pf_scan *scan, pf_pool *pool, pf_frame_summary *summary);

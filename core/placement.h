@@ -1,0 +1,28 @@
+/* Which device a rank computes on, and how much memory it may take. */
+#pragma once
+
+#include "core/comm.h"
+#include "kernels/cuda/gpu.h"
+#include "params/config.h"
+
+typedef struct {
+    const pf_backend *backend;
+    bool is_gpu;
+    int64_t device_bytes, host_bytes; /* on the CPU the first come out of the second */
+    bool limited;                     /* by device.memory_limit, not by what is free */
+    const char *name;
+} pf_budget;
+
+/* The GPU for the rank with this number on its node, or -1. Ranks take the usable ones in turn;
+ * a process keeps an exclusive one that it has. */
+int pf_choose_gpu(const pf_gpu_list *list, int node_rank);
+
+/* Collective. Returns the device, which the caller must close even after a failure, or NULL. */
+pf_device *pf_open_device(pf_comm *comm, pf_pool *pool, const pf_device_config *config,
+                          pf_budget *budget);
+
+/* The budget that pf_open_device() would most likely give, without starting CUDA. */
+pf_budget pf_foresee_budget(const pf_comm *comm, pf_pool *pool, const pf_device_config *config);
+
+/* Collective: finds how many ranks will share this rank's GPU, without opening it. */
+void pf_foresee_gpu_sharers(pf_comm *comm, pf_pool *pool);

@@ -1,0 +1,20 @@
+/* The sources of frames that are not files. */
+#pragma once
+
+#include "base/random.h"
+#include "io/source.h"
+
+/* Makes each frame when it is read; the same frame on every thread and rank. */
+pf_source *pf_open_simulation(pf_pool *pool, const pf_data_config *config, bool near_field,
+                              pf_random random);
+
+/* A scan in a caller's memory, which must stay there until it has been loaded. */
+typedef struct {
+    const void *counts; /* (frames, rows, columns) */
+    pf_pixel_type type;
+    int64_t frames, shape[2];
+    const double *positions_m; /* (frames, 2) */
+    const uint8_t *mask;       /* (rows, columns), valid where not 0; may be NULL */
+} pf_arrays;
+
+pf_source *pf_open_arrays(pf_pool *pool, const pf_data_config *config, const pf_arrays *arrays);

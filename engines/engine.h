@@ -1,0 +1,39 @@
+/* An algorithm at work on one scan. Engines own order and scalars, and never touch a pixel. */
+#pragma once
+
+#include "core/scan.h"
+
+enum { PF_FOURIER_ERROR, PF_PHOTON_ERROR, PF_EXIT_ERROR, PF_ERRORS };
+
+/* What ML carries from one iteration to the next, besides its fields. */
+typedef struct {
+    double data_cost, cost; /* at the present estimate; the second includes the regulariser */
+    double smoothing, probe_scale;
+    double object_norm, probe_norm; /* the last gradient's, squared; both 0 to start afresh */
+    bool probe_was_free;
+} pf_ml_state;
+
+typedef struct {
+    const pf_engine_config *config;
+    pf_scan *scan;
+    int64_t iteration; /* within this engine */
+    /* An iteration in which errors are wanted leaves their sums over all frames here and, if
+     * `frame_errors` is not NULL, this rank's own frames' errors there. */
+    bool wants_errors;
+    double errors[PF_ERRORS];
+    double (*frame_errors)[PF_ERRORS];
+    pf_ml_state ml;
+} pf_engine;
+
+typedef struct {
+    void (*add_needs)(const pf_engine_config *config, pf_needs *needs);
+    void (*start)(pf_engine *engine);
+    void (*iterate)(pf_engine *engine);
+} pf_algorithm;
+
+extern const pf_algorithm pf_projection_algorithm, pf_ml_algorithm;
+
+/* The rows that a Gaussian blur reaches. */
+static inline int64_t pf_blur_reach(double sigma) {
+    return sigma > 0 ? (int64_t)(4 * sigma + 0.5) : 0;
+}

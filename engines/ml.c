@@ -1,0 +1,257 @@
+/* Maximum likelihood (Thibault and Guizar-Sicairos, 2012): non-linear conjugate gradients on the
+ * object and the probe together.
+ *
+ * Each iteration ends by evaluating cost and gradient at its new estimate. That checks the step at
+ * no extra expense, since the next iteration needs them anyway. */
+#include "core/exchange.h"
+#include "core/passes.h"
+#include "engines/constraints.h"
+#include "engines/polynomial.h"
+
+/* The spare fields of each unknown. Its `sum` is the gradient. */
+enum { LAST_GRADIENT, DIRECTION, BLUR_SCRATCH };
+enum { MOST_TRIALS = 12 };
+/* Costs that differ by less than this share cannot be told apart in single precision. */
+#define COST_RESOLUTION 1e-7
+
+static void add_needs(const pf_engine_config *config, pf_needs *needs) {
+    needs->likelihood = true;
+    needs->poisson |= config->ml_type == PF_ML_POISSON;
+    needs->probe_spares = PF_MAX(needs->probe_spares, 2);
+    needs->object_spares = PF_MAX(needs->object_spares, config->smooth_gradient > 0 ? 3 : 2);
+    needs->reach = PF_MAX(needs->reach, PF_MAX(pf_blur_reach(config->smooth_gradient), 1));
+}
+
+static pf_pass likelihood_pass(const pf_engine *engine, pf_pass_kind kind) {
+    static const pf_noise noises[] = {
+        [PF_ML_GAUSSIAN] = PF_GAUSSIAN, [PF_ML_POISSON] = PF_POISSON, [PF_ML_EUCLID] = PF_EUCLID};
+    return (pf_pass){
+        .kind = kind,
+        .noise = noises[engine->config->ml_type],
+        .renormalization = (float)engine->config->intensity_renormalization,
+        .floating = engine->config->floating_intensities,
+    };
+}
+
+/* The regulariser adds this times ‖DO‖² to the cost. */
+static double roughness_weight(const pf_engine *engine) {
+    const pf_engine_config *config = engine->config;
+    const pf_scan *scan = engine->scan;
+    const pf_geometry *geometry = &scan->geometry;
+    double pixels = (double)(scan->model.object_modes * geometry->extent[0] * geometry->extent[1]);
+    double measurements = (double)(geometry->frames * scan->stream_spec.area);
+    double photons = config->intensity_renormalization * scan->statistics.total_counts;
+    return config->reg_del2
+               ? config->reg_del2_amplitude * measurements * photons / (4 * pixels * pixels)
+               : 0;
+}
+
+/* The cost at the present estimate, and its gradient with respect to conj(O) and conj(P). */
+static void evaluate(pf_engine *engine) {
+    pf_scan *scan = engine->scan;
+    pf_unknown *object = &scan->object;
+    bool weighted = engine->config->wavefield_precond;
+    pf_pass fit = likelihood_pass(engine, PF_MEASURE),
+            gradient = likelihood_pass(engine, PF_GRADIENT);
+    gradient.gradient = pf_scan_clear_object_sum(scan, weighted);
+    for (pf_sweep sweep = pf_scan_sweep(scan, PF_READ_COUNTS); pf_sweep_next(&sweep);) {
+        if (fit.floating)
+            pf_scan_pass(scan, &sweep.block, &fit);
+        pf_scan_pass(scan, &sweep.block, &gradient);
+    }
+    pf_field_add_up(object->sum, gradient.gradient.weight);
+    pf_scan_take_probe_sum(scan, weighted);
+    pf_scan_totals(scan, 1, &engine->ml.data_cost);
+
+    engine->ml.cost = engine->ml.data_cost;
+    double weight = roughness_weight(engine);
+    if (weight > 0) {
+        engine->ml.cost += weight * pf_field_reduce(PF_ROUGHNESS, object->value, object->value);
+        pf_field_map(PF_ROUGHEN, object->sum,
+                     (pf_field_op){.a = object->sum.data, .b = object->value.data, .s = weight});
+    }
+}
+
+static void start(pf_engine *engine) {
+    pf_scan *scan = engine->scan;
+    engine->ml = (pf_ml_state){.smoothing = engine->config->smooth_gradient};
+    scan->waves_are_current = false;
+    for (int spare = LAST_GRADIENT; spare <= DIRECTION; spare++) {
+        pf_field_clear(scan->object.spares[spare]);
+        pf_field_clear(scan->probe.spares[spare]);
+    }
+    evaluate(engine);
+}
+
+/* Divides by the root of the illumination and, for the object, blurs. Returns the result, which is
+ * `out` unless there was nothing to do. */
+static pf_field precondition(const pf_engine *engine, const pf_unknown *unknown, pf_field out,
+                             pf_field gradient) {
+    const pf_engine_config *config = engine->config;
+    bool is_object = unknown == &engine->scan->object;
+    if (config->wavefield_precond) {
+        double damping = is_object ? config->wavefield_delta_object : config->wavefield_delta_probe;
+        pf_field_map(PF_PRECONDITION, out,
+                     (pf_field_op){.a = gradient.data, .weight = unknown->weight, .s = damping});
+        gradient = out;
+    }
+    if (is_object && pf_blur_reach(engine->ml.smoothing) > 0) {
+        pf_field_share(gradient);
+        pf_field_blur(out, gradient, unknown->spares[BLUR_SCRATCH], engine->ml.smoothing);
+        gradient = out;
+    }
+    return gradient;
+}
+
+/* The weight of the probe's gradient against the object's. */
+static double probe_scale(const pf_engine *engine, double object_norm, double probe_norm) {
+    double given = engine->config->scale_probe_object;
+    if (!engine->config->scale_precond)
+        return given;
+    double balanced = probe_norm > 1e-5 ? given * object_norm / probe_norm : given;
+    return engine->ml.probe_was_free ? pow(engine->ml.probe_scale, 0.9) * pow(balanced, 0.1)
+                                     : balanced;
+}
+
+/* d = β d − scale T g. The gradient becomes the last gradient, and its room is free. */
+static void turn(const pf_engine *engine, pf_unknown *unknown, double beta, double scale) {
+    pf_field gradient = unknown->sum, direction = unknown->spares[DIRECTION];
+    unknown->sum = unknown->spares[LAST_GRADIENT];
+    unknown->spares[LAST_GRADIENT] = gradient;
+    pf_field_combine(direction, beta, direction, -scale,
+                     precondition(engine, unknown, unknown->sum, gradient));
+    pf_field_share(direction);
+}
+
+static void find_direction(pf_engine *engine) {
+    pf_ml_state *ml = &engine->ml;
+    pf_unknown *object = &engine->scan->object, *probe = &engine->scan->probe;
+    bool probe_is_free = engine->iteration >= engine->config->probe_update_start;
+    if (probe_is_free)
+        pf_apply_probe_support(engine, probe->sum);
+    else
+        pf_field_clear(probe->sum);
+    ml->smoothing *= 1 - engine->config->smooth_gradient_decay;
+    precondition(engine, object, object->sum, object->sum);
+    precondition(engine, probe, probe->sum, probe->sum);
+
+    /* Polak and Ribière's coefficient. */
+    double object_norm = pf_field_dot(object->sum, object->sum);
+    double probe_norm = pf_field_dot(probe->sum, probe->sum);
+    double scale = probe_scale(engine, object_norm, probe_norm);
+    double last_norm = ml->object_norm + scale * ml->probe_norm, beta = 0;
+    if (last_norm > 0) {
+        double object_overlap = pf_field_dot(object->sum, object->spares[LAST_GRADIENT]);
+        double probe_overlap = pf_field_dot(probe->sum, probe->spares[LAST_GRADIENT]);
+        beta = fmax(0, (object_norm - object_overlap + scale * (probe_norm - probe_overlap)) /
+                           last_norm);
+    }
+    turn(engine, object, beta, 1);
+    turn(engine, probe, beta, scale);
+    ml->object_norm = object_norm;
+    ml->probe_norm = probe_norm;
+    ml->probe_scale = scale;
+    ml->probe_was_free = probe_is_free;
+}
+
+static double relative_length(const pf_unknown *unknown) {
+    pf_field direction = unknown->spares[DIRECTION];
+    double norm = pf_field_dot(unknown->value, unknown->value);
+    return norm > 0 ? sqrt(pf_field_dot(direction, direction) / norm) : 0;
+}
+
+/* A step along the direction, and the cost's slope where it begins. */
+typedef struct {
+    double length, slope;
+} step;
+
+/* The step to the lowest point of the cost's polynomial along the direction. */
+static step search_line(pf_engine *engine) {
+    pf_scan *scan = engine->scan;
+    pf_field object_direction = scan->object.spares[DIRECTION];
+    bool whole = engine->config->line_order == PF_WHOLE_LINE;
+    /* A direction grows with the photons; in units of this stride its powers stay within a float.
+     */
+    double length = fmax(relative_length(&scan->object), relative_length(&scan->probe));
+    if (!(length > 0 && isfinite(length)))
+        return (step){0, 0};
+    double stride = exp2(fmin(-ceil(log2(length)) - 4, 100));
+
+    pf_pass line = likelihood_pass(engine, whole ? PF_FULL_LINE : PF_LINE);
+    line.object_step = object_direction.data;
+    line.probe_step = scan->probe.spares[DIRECTION].data;
+    line.stride = (float)stride;
+    for (pf_sweep sweep = pf_scan_sweep(scan, PF_READ_COUNTS); pf_sweep_next(&sweep);)
+        pf_scan_pass(scan, &sweep.block, &line);
+    int degree = whole ? PF_HIGHEST_DEGREE : 2;
+    double terms[PF_MOST_TERMS];
+    pf_scan_totals(scan, degree + 1, terms);
+    double convex_part = terms[PF_SUM_CURVATURE], weight = roughness_weight(engine);
+    terms[0] = 0;
+    if (weight > 0) {
+        double bend = pf_field_reduce(PF_ROUGHNESS, object_direction, object_direction);
+        terms[1] += 2 * weight * stride *
+                    pf_field_reduce(PF_ROUGHNESS, scan->object.value, object_direction);
+        terms[2] += weight * stride * stride * bend;
+        convex_part += weight * stride * stride * bend;
+    }
+
+    /* A parabola that opens downwards has no lowest point; Gauss and Newton's always has. */
+    double strides = whole || terms[2] > 0 ? pf_lowest_stationary_point(terms, degree) : NAN;
+    if (!isfinite(strides))
+        strides = -terms[1] / (2 * convex_part);
+    return isfinite(strides) ? (step){strides * stride, terms[1] / stride} : (step){0, 0};
+}
+
+static void move_to(pf_engine *engine, double length) {
+    pf_unknown *unknowns[] = {&engine->scan->object, &engine->scan->probe};
+    for (int i = 0; i < PF_COUNT(unknowns); i++)
+        if (length == 0)
+            pf_field_copy(unknowns[i]->value, unknowns[i]->before);
+        else
+            pf_field_combine(unknowns[i]->value, 1, unknowns[i]->before, length,
+                             unknowns[i]->spares[DIRECTION]);
+    evaluate(engine);
+}
+
+/* Shortens the step until it does not raise the cost. If none will do, stays where it is and
+ * forgets the direction. */
+static void take_step(pf_engine *engine, step next) {
+    pf_ml_state *ml = &engine->ml;
+    double cost = ml->cost;
+    for (int trial = 0; trial < MOST_TRIALS && next.length != 0; trial++) {
+        move_to(engine, next.length);
+        if (ml->cost <= cost)
+            return;
+        /* The lowest point of the parabola through the two costs, within reason. */
+        double gain = -next.slope * next.length;
+        next.length *= fmin(fmax(gain / (2 * (ml->cost - cost + gain)), 0.1), 0.5);
+        if (!(fabs(next.slope * next.length) > COST_RESOLUTION * cost))
+            break;
+    }
+    move_to(engine, 0);
+    ml->object_norm = ml->probe_norm = 0;
+    pf_field_clear(engine->scan->object.spares[DIRECTION]);
+    pf_field_clear(engine->scan->probe.spares[DIRECTION]);
+}
+
+static void report_errors(pf_engine *engine) {
+    const pf_scan *scan = engine->scan;
+    double area = (double)scan->stream_spec.area;
+    double floor = engine->config->ml_type == PF_ML_POISSON ? scan->statistics.poisson_floor : 0;
+    engine->errors[PF_FOURIER_ERROR] = engine->errors[PF_EXIT_ERROR] = 0;
+    engine->errors[PF_PHOTON_ERROR] = (engine->ml.data_cost + floor) / area;
+    for (int64_t frame = 0; engine->frame_errors && frame < scan->model.frames; frame++) {
+        double *errors = engine->frame_errors[frame];
+        errors[PF_FOURIER_ERROR] = errors[PF_EXIT_ERROR] = 0;
+        errors[PF_PHOTON_ERROR] = scan->sums[PF_SUM_COST * scan->model.frames + frame] / area;
+    }
+}
+
+static void iterate(pf_engine *engine) {
+    report_errors(engine);
+    find_direction(engine);
+    take_step(engine, search_line(engine));
+}
+
+const pf_algorithm pf_ml_algorithm = {add_needs, start, iterate};

@@ -1,0 +1,35 @@
+/* The one run loop: the engines of a config, one after another, on all of its scans. */
+#pragma once
+
+#include "engines/engine.h"
+#include "io/ptyr.h"
+
+typedef struct {
+    const pf_config *config;
+    pf_pool *pool;
+    pf_comm *comm;
+    pf_engine *engines;                 /* one for each scan */
+    int64_t engine_index;               /* of the next iteration */
+    int64_t iteration, iterations;      /* done: within that engine, and in all */
+    double (**frame_errors)[PF_ERRORS]; /* for each scan, if any engine records them */
+    pf_record *records;
+    int64_t record_count, record_capacity;
+    pf_record latest; /* the last iteration, with the last errors that were recorded */
+    double seconds;   /* of iterating, in all */
+    double group_seconds;
+} pf_run;
+
+pf_needs pf_needs_of(const pf_config *config);
+
+bool pf_run_open(pf_run *run, const pf_config *config, pf_scan *scans);
+
+static inline bool pf_run_is_finished(const pf_run *run) {
+    return run->engine_index == run->config->engines.count;
+}
+
+/* The iterations of all engines. */
+int64_t pf_run_length(const pf_config *config);
+
+/* Collective: one iteration. Returns false if it turned non-finite, with the estimate put back as
+ * it was before and no failure recorded, so that it can still be saved. */
+bool pf_run_step(pf_run *run);

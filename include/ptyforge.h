@@ -1,0 +1,177 @@
+/* ptyforge: ptychographic reconstruction. docs/library.md is the guide.
+ *
+ * A handle holds one job. Any thread may call it, one at a time; separate handles are independent.
+ * The library never exits and never prints. Under MPI, all ranks make the same calls in the same
+ * order, and get the same status. */
+#ifndef PTYFORGE_H
+#define PTYFORGE_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+typedef struct ptyforge ptyforge;
+
+/* Up to PTYFORGE_DIVERGED, these are the program's exit statuses too. */
+typedef enum {
+    PTYFORGE_OK = 0,
+    PTYFORGE_BAD_CONFIG = 2, /* or a call that is not allowed at this point */
+    PTYFORGE_BAD_DATA = 3,
+    PTYFORGE_NO_RESOURCE = 4, /* device, memory or output */
+    PTYFORGE_DIVERGED = 5,    /* the last finite state can still be read and saved */
+    PTYFORGE_CANCELLED = 6    /* the job can go on */
+} ptyforge_status;
+
+const char *ptyforge_version(void);
+
+/* ---- Making a job ---- */
+
+/* The config is read by the first call that needs it. These return NULL only if memory ran out.
+ * A NULL config is an empty one, to be filled by ptyforge_set() or used for the tools below. */
+ptyforge *ptyforge_create(const char *config_json);
+ptyforge *ptyforge_create_from_file(const char *path);
+void ptyforge_destroy(ptyforge *job);
+
+/* Why the last call failed; "" if it did not. Good until the next call. */
+const char *ptyforge_last_error(const ptyforge *job);
+
+/* Overrides a dotted key, such as "engines.dm.numiter". Text that is not JSON is a string. */
+ptyforge_status ptyforge_set(ptyforge *job, const char *key, const char *json);
+
+/* A plain file name for the result, in place of io.home and io.rfile. */
+ptyforge_status ptyforge_set_output(ptyforge *job, const char *path);
+
+typedef enum {
+    PTYFORGE_UINT8,
+    PTYFORGE_UINT16,
+    PTYFORGE_UINT32,
+    PTYFORGE_UINT64,
+    PTYFORGE_INT8,
+    PTYFORGE_INT16,
+    PTYFORGE_INT32,
+    PTYFORGE_INT64,
+    PTYFORGE_FLOAT32,
+    PTYFORGE_FLOAT64,
+    PTYFORGE_COMPLEX64
+} ptyforge_type;
+
+/* Gives the scan with this label its data, and makes its loader "Arrays". `counts` is (frames,
+ * rows, columns), `positions_m` (frames, 2) as (y, x), and `mask` NULL or (rows, columns), valid
+ * where not 0. They must stay in place until the job has been loaded. */
+ptyforge_status ptyforge_set_frames(ptyforge *job, const char *label, const void *counts,
+                                    ptyforge_type type, int64_t frames, int64_t rows,
+                                    int64_t columns, const double *positions_m,
+                                    const uint8_t *mask);
+
+/* Spreads the job over the ranks of the MPI_Comm at this address. Collective. */
+ptyforge_status ptyforge_set_communicator(ptyforge *job, const void *mpi_comm);
+
+/* ---- Hearing from it. Callbacks run with the caller's own CUDA context current, on rank 0. ----
+ */
+
+typedef enum {
+    PTYFORGE_WARNING = 1,
+    PTYFORGE_NOTICE,
+    PTYFORGE_INFO,
+    PTYFORGE_DEBUG
+} ptyforge_log_level;
+
+/* Lines have no newline. The config's verbose_level says which come. */
+typedef void ptyforge_log_callback(int level, const char *line, void *user);
+void ptyforge_set_log(ptyforge *job, ptyforge_log_callback *callback, void *user);
+
+/* Later versions may add members at the end. */
+typedef struct {
+    const char *engine;
+    int64_t iteration, engine_length; /* done and to do, in this engine */
+    int64_t iterations, length;       /* the same over all engines */
+    double errors[3]; /* Fourier, photon and exit, as last recorded; NaN before that */
+    double seconds;   /* of iterating so far */
+    int quiet;        /* verbose_level asks for errors alone */
+} ptyforge_progress;
+
+/* Called after every iteration. It must not call the handle. Returning non-zero cancels. */
+typedef int ptyforge_progress_callback(const ptyforge_progress *progress, void *user);
+void ptyforge_set_progress(ptyforge *job, ptyforge_progress_callback *callback, void *user);
+
+/* Stops the job after the iteration under way. Safe from any thread, and in a signal handler. */
+void ptyforge_cancel(ptyforge *job);
+
+/* ---- Running it. Each step takes those before it that are still to do. ---- */
+
+/* Checks the config, and reads no data. Does not start CUDA. */
+ptyforge_status ptyforge_validate(ptyforge *job);
+
+/* Picks the device, plans its memory, reads the frames and makes the starting values. */
+ptyforge_status ptyforge_load(ptyforge *job);
+
+/* At most `count` more iterations; writes no file. */
+ptyforge_status ptyforge_iterate(ptyforge *job, int64_t count);
+int64_t ptyforge_iterations_left(const ptyforge *job);
+
+/* All that is left, writing the files that the config's `io` asks for. Leaves a JSON report. */
+ptyforge_status ptyforge_run(ptyforge *job);
+
+/* ---- Results ---- */
+
+typedef enum {
+    PTYFORGE_OBJECT,     /* complex64 (modes, rows, columns) */
+    PTYFORGE_PROBE,      /* complex64 (modes, side, side) */
+    PTYFORGE_POSITIONS,  /* float64 (frames, 2), in metres */
+    PTYFORGE_PIXEL_SIZE, /* float64 (2), in metres */
+    PTYFORGE_ERRORS      /* float64 (records, 3) */
+} ptyforge_array_name;
+
+/* A row-major copy on the host, good until the next ptyforge_get() of that name. `label` may be
+ * NULL for the first scan. Under MPI only rank 0 gets object and probe; the others get NULL. */
+ptyforge_status ptyforge_get(ptyforge *job, const char *label, ptyforge_array_name name,
+                             const void **data, int64_t shape[3]);
+
+ptyforge_status ptyforge_save(ptyforge *job, const char *path);
+
+/* ---- Tools. Those with a format leave a report. ---- */
+
+typedef enum { PTYFORGE_TEXT, PTYFORGE_JSON, PTYFORGE_MARKDOWN, PTYFORGE_SCHEMA } ptyforge_format;
+
+/* The last report; "" on ranks other than 0. Good until the next call that leaves one. */
+const char *ptyforge_report(const ptyforge *job);
+
+/* Validates, looks at the data's layout and plans the memory. Does not start CUDA. */
+ptyforge_status ptyforge_check(ptyforge *job, ptyforge_format format);
+
+/* Runs each config as a job of its own, with this handle's overrides, on the handle's ranks as they
+ * fall free. Returns the status of the first that failed. */
+ptyforge_status ptyforge_batch(ptyforge *job, const char *const *paths, int64_t count,
+                               ptyforge_format format);
+
+/* The parameter reference, or the part that `key` (may be NULL) names. */
+ptyforge_status ptyforge_params(ptyforge *job, const char *key, ptyforge_format format);
+
+/* The GPUs, and why any is unusable. Starts CUDA. */
+ptyforge_status ptyforge_devices(ptyforge *job, ptyforge_format format);
+
+ptyforge_status ptyforge_plot(ptyforge *job, const char *result_path, const char *png_path);
+
+/* ---- The process ---- */
+
+/* For programs that leave MPI to us. If a launcher started the process, starts MPI and returns the
+ * address of its world communicator; otherwise does nothing and returns NULL. */
+const void *ptyforge_mpi_start(void);
+int ptyforge_mpi_rank(void);
+void ptyforge_mpi_stop(void);
+
+/* Lets other processes have a GPU in exclusive mode. It destroys the primary contexts that jobs
+ * have used, so call it only when this process is done with them, through any library. */
+void ptyforge_release_gpus(void);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

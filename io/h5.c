@@ -1,0 +1,225 @@
+#include "io/h5.h"
+
+#include "base/maths.h"
+#include "base/path.h"
+#include "base/process.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { LARGEST_TABLE = 1 << 30, DEEPEST_SEARCH = 8, MOST_SEARCHED = 20000, MOST_SUGGESTED = 4 };
+
+pf_h5_guard pf_h5_enter(void) {
+    pf_h5_guard guard = {0};
+    pf_lock(PF_LOCK_HDF5);
+    H5Eget_auto2(H5E_DEFAULT, &guard.print, &guard.data);
+    H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+    return guard;
+}
+
+void pf_h5_leave(pf_h5_guard guard) {
+    H5Eset_auto2(H5E_DEFAULT, guard.print, guard.data);
+    pf_unlock(PF_LOCK_HDF5);
+}
+
+static herr_t keep_innermost(unsigned depth, const H5E_error2_t *error, void *text) {
+    if (depth == 0 && error->desc)
+        pf_append(text, "%.*s", (int)strcspn(error->desc, "\n"), error->desc);
+    return 0;
+}
+
+const char *pf_h5_cause(pf_pool *pool) {
+    pf_text text = {.pool = pool};
+    H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &text);
+    return text.length ? text.data : "HDF5 gives no reason";
+}
+
+void pf_h5_close(hid_t id) {
+    if (id > 0)
+        H5Idec_ref(id);
+}
+
+hid_t pf_h5_open_file(pf_pool *pool, const char *path) {
+    if (access(path, R_OK) != 0) {
+        pf_fail(pool->context, PF_BAD_DATA, "cannot read %s: %s", path, strerror(errno));
+        return -1;
+    }
+    hid_t file = H5Fopen(path, H5F_ACC_RDONLY, H5P_DEFAULT);
+    if (file >= 0)
+        return file;
+    const char *cause = pf_h5_cause(pool);
+    /* A detector may hold the file, or have crashed while it did. */
+    file = H5Fopen(path, H5F_ACC_RDONLY | H5F_ACC_SWMR_READ, H5P_DEFAULT);
+    if (file < 0)
+        pf_fail(pool->context, PF_BAD_DATA, "cannot read %s as HDF5: %s", path, cause);
+    return file;
+}
+
+bool pf_h5_exists(hid_t parent, const char *key) {
+    hid_t object = H5Oopen(parent, key, H5P_DEFAULT);
+    pf_h5_close(object);
+    return object >= 0;
+}
+
+typedef struct {
+    pf_pool *pool;
+    const char **next, **end;
+} name_list;
+
+static herr_t add_name(hid_t group, const char *name, const H5L_info_t *info, void *data) {
+    name_list *list = data;
+    if (list->next < list->end)
+        *list->next++ = pf_format(list->pool, "%s", name);
+    return 0;
+}
+
+const char *const *pf_h5_members(pf_pool *pool, hid_t parent, const char *key) {
+    static const char *const none[] = {NULL};
+    H5G_info_t info;
+    if (H5Gget_info_by_name(parent, key, &info, H5P_DEFAULT) < 0)
+        return none;
+    const char **names = PF_NEW(pool, const char *, (int64_t)info.nlinks + 1);
+    if (!names)
+        return none;
+    name_list list = {pool, names, names + info.nlinks};
+    H5Literate_by_name(parent, key, H5_INDEX_NAME, H5_ITER_INC, NULL, add_name, &list, H5P_DEFAULT);
+    return names;
+}
+
+static herr_t read_item(hid_t item, bool is_attribute, hid_t type, void *out) {
+    return is_attribute ? H5Aread(item, type, out)
+                        : H5Dread(item, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, out);
+}
+
+const char *pf_h5_text(pf_pool *pool, hid_t object, const char *attribute) {
+    hid_t item = attribute ? H5Aopen(object, attribute, H5P_DEFAULT) : object;
+    hid_t type = attribute ? H5Aget_type(item) : H5Dget_type(item);
+    hid_t space = attribute ? H5Aget_space(item) : H5Dget_space(item);
+    const char *text = NULL;
+    if (H5Tget_class(type) == H5T_STRING && H5Sget_simple_extent_npoints(space) == 1) {
+        bool variable = H5Tis_variable_str(type) > 0;
+        char *stored = variable ? NULL : pf_alloc(pool, 1, H5Tget_size(type) + 1);
+        if ((variable || stored) &&
+            read_item(item, attribute, type, variable ? (void *)&stored : stored) >= 0)
+            text = pf_format(pool, "%s", stored ? stored : "");
+        if (variable)
+            H5free_memory(stored);
+    }
+    pf_h5_close(space);
+    pf_h5_close(type);
+    pf_h5_close(attribute ? item : -1);
+    return text;
+}
+
+hid_t pf_h5_complex_type(void) {
+    hid_t type = H5Tcreate(H5T_COMPOUND, sizeof(pf_complex));
+    H5Tinsert(type, "r", offsetof(pf_complex, re), H5T_NATIVE_FLOAT);
+    H5Tinsert(type, "i", offsetof(pf_complex, im), H5T_NATIVE_FLOAT);
+    return type;
+}
+
+/* The datasets whose paths are nearest to a key that is wrong. */
+typedef struct {
+    pf_pool *pool;
+    const char *wanted;
+    int searched;
+    struct suggestion {
+        const char *key;
+        int distance;
+    } best[MOST_SUGGESTED];
+} key_search;
+
+static void search_keys(key_search *search, hid_t root, const char *group, int depth) {
+    const char *const *names = pf_h5_members(search->pool, root, *group ? group : ".");
+    for (; *names && search->searched < MOST_SEARCHED; names++, search->searched++) {
+        const char *key = pf_format(search->pool, "%s%s%s", group, *group ? "/" : "", *names);
+        hid_t object = H5Oopen(root, key, H5P_DEFAULT);
+        H5I_type_t type = H5Iget_type(object);
+        pf_h5_close(object);
+        if (type == H5I_GROUP && depth < DEEPEST_SEARCH)
+            search_keys(search, root, key, depth + 1);
+        struct suggestion found = {key,
+                                   pf_edit_distance(key, search->wanted) +
+                                       3 * pf_edit_distance(*names, pf_base_name(search->wanted))};
+        for (int i = 0; type == H5I_DATASET && found.key && i < MOST_SUGGESTED; i++)
+            if (!search->best[i].key || found.distance < search->best[i].distance) {
+                struct suggestion displaced = search->best[i];
+                search->best[i] = found;
+                found = displaced;
+            }
+    }
+}
+
+static bool fail_on_key(pf_pool *pool, hid_t parent, const char *path, const char *key) {
+    H5L_info_t link;
+    char target[2 * PATH_MAX];
+    const char *file, *inner;
+    if (H5Lget_info(parent, key, &link, H5P_DEFAULT) >= 0 && link.type == H5L_TYPE_EXTERNAL &&
+        link.u.val_size <= sizeof target &&
+        H5Lget_val(parent, key, target, sizeof target, H5P_DEFAULT) >= 0 &&
+        H5Lunpack_elink_val(target, link.u.val_size, NULL, &file, &inner) >= 0)
+        return pf_fail(pool->context, PF_BAD_DATA, "%s:%s links to %s:%s, which cannot be opened",
+                       path, key, file, inner);
+    key_search search = {.pool = pool, .wanted = key + (*key == '/')};
+    search_keys(&search, parent, "", 0);
+    pf_text likely = {.pool = pool};
+    for (int i = 0; i < MOST_SUGGESTED && search.best[i].key; i++)
+        pf_append(&likely, "%s%s", i ? ", " : "; the nearest are ", search.best[i].key);
+    return pf_fail(pool->context, PF_BAD_DATA, "%s has no dataset \"%s\"%s", path, key,
+                   pf_string(&likely));
+}
+
+bool pf_dataset_open(pf_pool *pool, hid_t parent, const char *path, const char *key,
+                     pf_dataset *dataset) {
+    *dataset = (pf_dataset){.name = pf_format(pool, "%s:%s", path, key), .size = 1};
+    if (!pf_ok(pool->context))
+        return false;
+    dataset->id = H5Dopen2(parent, key, H5P_DEFAULT);
+    if (dataset->id < 0)
+        return fail_on_key(pool, parent, path, key);
+    hid_t space = H5Dget_space(dataset->id);
+    hsize_t shape[H5S_MAX_RANK];
+    int rank = H5Sget_simple_extent_dims(space, shape, NULL);
+    double size = H5Sget_simple_extent_type(space) != H5S_NULL;
+    pf_h5_close(space);
+    for (int axis = 0; axis < rank; axis++)
+        size *= (double)shape[axis];
+    if (rank < 0 || rank > PF_MOST_AXES || size > 0x1p60)
+        return pf_fail(pool->context, PF_BAD_DATA, "%s has an impossible shape", dataset->name);
+    dataset->rank = rank;
+    dataset->size = (int64_t)size;
+    for (int axis = 0; axis < rank; axis++)
+        dataset->shape[axis] = (int64_t)shape[axis];
+    return true;
+}
+
+const char *pf_dataset_shape(pf_pool *pool, const pf_dataset *dataset) {
+    pf_text text = {.pool = pool};
+    for (int axis = 0; axis < dataset->rank; axis++)
+        pf_append(&text, "%s%lld", axis ? ", " : "", (long long)dataset->shape[axis]);
+    return pf_format(pool, "(%s)", pf_string(&text));
+}
+
+double *pf_dataset_take_reals(pf_pool *pool, pf_dataset *dataset) {
+    if (dataset->size == 0 || dataset->size > LARGEST_TABLE)
+        pf_fail(pool->context, PF_BAD_DATA, "%s has the shape %s, which is too %s for this use",
+                dataset->name, pf_dataset_shape(pool, dataset), dataset->size ? "large" : "small");
+    double *values = pf_ok(pool->context) ? PF_NEW(pool, double, dataset->size) : NULL;
+    if (values && read_item(dataset->id, false, H5T_NATIVE_DOUBLE, values) < 0)
+        pf_fail(pool->context, PF_BAD_DATA, "cannot read %s as numbers: %s", dataset->name,
+                pf_h5_cause(pool));
+    pf_h5_close(dataset->id);
+    dataset->id = 0;
+    return pf_ok(pool->context) ? values : NULL;
+}
+
+double *pf_read_reals(pf_pool *pool, const char *path, const char *key, pf_dataset *dataset) {
+    hid_t file = pf_h5_open_file(pool, path);
+    pf_dataset_open(pool, file, path, key, dataset);
+    double *values = pf_dataset_take_reals(pool, dataset);
+    pf_h5_close(file);
+    return values;
+}

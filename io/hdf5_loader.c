@@ -1,0 +1,189 @@
+/* Raw frames in any HDF5 file, with their mask, dark, flat and monitor. */
+#include "io/source.h"
+
+#include "io/layout.h"
+
+#include <string.h>
+
+/* A mask, dark or flat: one for all frames, which is kept in memory, or one for each. */
+typedef struct {
+    pf_stack stack;
+    float *shared;
+} companion;
+
+typedef struct {
+    pf_source base;
+    pf_stack frames;
+    pf_layout layout;
+    companion mask, dark, flat;
+    const double *gains; /* from the monitor, for each frame of the stack */
+} hdf5_source;
+
+static bool open_stack(pf_pool *pool, const pf_dataset_config *config, pf_stack *stack) {
+    hid_t file = pf_h5_open_file(pool, config->file);
+    pf_stack_open(pool, file, config->file, config->key, stack);
+    pf_h5_close(file);
+    return pf_ok(pool->context);
+}
+
+static void open_companion(pf_pool *pool, const pf_dataset_config *config, const pf_stack *frames,
+                           companion *out) {
+    const pf_stack *stack = &out->stack;
+    if (!config->file || !open_stack(pool, config, &out->stack))
+        return;
+    if (stack->rows != frames->rows || stack->columns != frames->columns ||
+        (stack->frames != 1 && stack->frames != frames->frames)) {
+        pf_fail(pool->context, PF_BAD_DATA,
+                "%s has the shape %s, but must be one frame, or one for each frame, of %s, %s",
+                stack->dataset.name, pf_dataset_shape(pool, &stack->dataset), frames->dataset.name,
+                pf_dataset_shape(pool, &frames->dataset));
+    } else if (stack->frames == 1) {
+        pf_pool scratch = {.context = pool->context};
+        double *raw = PF_NEW(&scratch, double, stack->dataset.size);
+        out->shared = PF_NEW(pool, float, stack->dataset.size);
+        if (raw && out->shared)
+            pf_stack_read(stack, 0, (pf_window){{0, stack->rows}, {0, stack->columns}}, false,
+                          out->shared, raw);
+        pf_pool_clear(&scratch);
+    }
+}
+
+/* The companion's pixels in the window; NULL if there is none, or after a failure. */
+static const float *read_companion(const companion *from, int64_t frame, pf_window window,
+                                   void *scratch) {
+    float *out = (float *)((double *)scratch + pf_window_area(window));
+    int64_t width = pf_length(window.columns), columns = from->stack.columns;
+    if (!from->shared)
+        return from->stack.frames && pf_stack_read(&from->stack, frame, window, false, out, scratch)
+                   ? out
+                   : NULL;
+    const float *corner = from->shared + window.rows.begin * columns + window.columns.begin;
+    if (width == columns)
+        return corner;
+    for (int64_t y = 0; y < pf_length(window.rows); y++)
+        memcpy(out + y * width, corner + y * columns, (size_t)width * sizeof *out);
+    return out;
+}
+
+static bool read_frame(pf_source *base, int64_t frame, pf_window window, float *counts,
+                       void *scratch) {
+    const hdf5_source *source = (hdf5_source *)base;
+    int64_t area = pf_window_area(window);
+    frame = source->layout.frames[frame];
+    if (!pf_stack_read(&source->frames, frame, window, true, counts, scratch))
+        return false;
+    const float *dark = read_companion(&source->dark, frame, window, scratch);
+    for (int64_t i = 0; dark && i < area; i++)
+        counts[i] = counts[i] < 0 || !isfinite(dark[i]) ? PF_MASKED : fmaxf(counts[i] - dark[i], 0);
+    const float *flat = read_companion(&source->flat, frame, window, scratch);
+    for (int64_t i = 0; flat && i < area; i++) {
+        float corrected = counts[i] / flat[i];
+        counts[i] = counts[i] >= 0 && flat[i] > 0 && isfinite(corrected) ? corrected : PF_MASKED;
+    }
+    for (int64_t i = 0; source->gains && i < area; i++)
+        counts[i] = counts[i] < 0 ? PF_MASKED : (float)(counts[i] * source->gains[frame]);
+    pf_source_mask(base, counts, read_companion(&source->mask, frame, window, scratch),
+                   base->settings.mask.invert, area);
+    return pf_ok(base->pool->context);
+}
+
+static const double *read_gains(pf_pool *pool, const pf_dataset_config *config,
+                                const pf_layout *layout) {
+    pf_dataset table;
+    double *values = config->file ? pf_read_reals(pool, config->file, config->key, &table) : NULL;
+    if (!values)
+        return NULL;
+    for (int64_t i = 0; i < layout->count; i++)
+        if (layout->frames[i] >= table.size)
+            pf_fail(pool->context, PF_BAD_DATA, "%s has %lld values, and none for frame %lld",
+                    table.name, (long long)table.size, (long long)layout->frames[i]);
+    double mean = 0, variance = 0, count = 0;
+    for (int64_t i = 0; i < table.size; i++)
+        if (isfinite(values[i])) {
+            double step = values[i] - mean;
+            mean += step / ++count;
+            variance += step * (values[i] - mean);
+        }
+    double limit = config->sigma * sqrt(variance / count);
+    for (int64_t i = 0; i < table.size; i++)
+        values[i] = fabs(values[i] - mean) < limit && mean / values[i] > 0 && values[i] != 0
+                        ? mean / values[i]
+                        : 1;
+    return values;
+}
+
+/* Overrides `values` if the dataset is given. Returns how many values that has. */
+static int64_t read_recorded(pf_pool *pool, const pf_dataset_config *config, int64_t index,
+                             double *values, int count) {
+    pf_dataset table;
+    const double *stored =
+        config->file ? pf_read_reals(pool, config->file, config->key, &table) : NULL;
+    if (!stored)
+        return 1;
+    if (index >= table.size)
+        pf_fail(pool->context, PF_BAD_DATA, "outer_index is %lld, but %s has %lld values",
+                (long long)index, table.name, (long long)table.size);
+    for (int i = 0; i < count; i++)
+        values[i] = stored[(index + i) % table.size] * config->multiplier + config->offset;
+    return table.size;
+}
+
+static void close_source(pf_source *base) {
+    hdf5_source *source = (hdf5_source *)base;
+    pf_h5_guard guard = pf_h5_enter();
+    pf_stack_close(&source->frames);
+    pf_stack_close(&source->mask.stack);
+    pf_stack_close(&source->dark.stack);
+    pf_stack_close(&source->flat.stack);
+    pf_h5_leave(guard);
+}
+
+static void open_all(pf_pool *pool, hdf5_source *source) {
+    pf_data_config *config = &source->base.settings;
+    const pf_stack *frames = &source->frames;
+    if (!open_stack(pool, &config->intensities, &source->frames))
+        return;
+    pf_outer_axis outer = {config->outer_index, 1};
+    outer.count =
+        read_recorded(pool, &config->recorded_energy, outer.index, &config->energy_kev, 1);
+    read_recorded(pool, &config->recorded_distance, 0, &config->distance_m, 1);
+    read_recorded(pool, &config->recorded_psize, 0, config->pixel_m, 2);
+    if (outer.count > 1 && (frames->dataset.rank < 4 || frames->dataset.shape[0] != outer.count))
+        pf_fail(pool->context, PF_BAD_DATA,
+                "%s has %lld energies, so the frames need that first axis; their shape is %s",
+                config->recorded_energy.key, (long long)outer.count,
+                pf_dataset_shape(pool, &frames->dataset));
+    if (outer.index >= outer.count)
+        pf_fail(pool->context, PF_BAD_DATA, "outer_index is %lld, but only one energy is recorded",
+                (long long)outer.index);
+    if (!pf_ok(pool->context) || !pf_layout_read(pool, config, frames, outer, &source->layout))
+        return;
+    open_companion(pool, &config->mask, frames, &source->mask);
+    open_companion(pool, &config->darkfield, frames, &source->dark);
+    open_companion(pool, &config->flatfield, frames, &source->flat);
+    source->gains = read_gains(pool, &config->normalisation, &source->layout);
+}
+
+pf_source *pf_open_hdf5(pf_pool *pool, const pf_data_config *config) {
+    hdf5_source *source = PF_NEW(pool, hdf5_source, 1);
+    if (!source)
+        return NULL;
+    pf_source *base = &source->base;
+    *base =
+        (pf_source){.pool = pool, .settings = *config, .read = read_frame, .close = close_source};
+    pf_h5_guard guard = pf_h5_enter();
+    open_all(pool, source);
+    pf_h5_leave(guard);
+    if (!pf_ok(pool->context)) {
+        close_source(base);
+        return NULL;
+    }
+    base->name = source->frames.dataset.name;
+    base->frames = source->layout.count;
+    base->shape[0] = source->frames.rows;
+    base->shape[1] = source->frames.columns;
+    base->positions_m = source->layout.positions_m;
+    base->compact = pf_pixel_is_compact(source->frames.type) && !config->darkfield.file &&
+                    !config->flatfield.file && !source->gains;
+    return base;
+}

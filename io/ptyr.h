@@ -1,0 +1,53 @@
+/* Results in PtyPy's .ptyr layout. docs/results.md describes the file. */
+#pragma once
+
+#include "base/maths.h"
+#include "base/value.h"
+
+#include <time.h>
+
+enum { PF_FORMAT_VERSION = 1 };
+
+/* An object or a probe. */
+typedef struct {
+    pf_image image;
+    double pixel_m[2];  /* NaN if a file does not say */
+    double origin_m[2]; /* of pixel (0, 0) */
+} pf_storage;
+
+typedef struct {
+    const char *id;
+    double energy_kev;
+    pf_storage object, probe;
+    int64_t frames;
+    const double (*positions_m)[2];
+    const double (*frame_errors)[3]; /* or NULL */
+} pf_scan_result;
+
+/* One entry of the log of errors. */
+typedef struct {
+    const char *engine;
+    int64_t iteration, iterations, numiter;
+    double seconds, errors[3];
+} pf_record;
+
+typedef struct {
+    const char *kind; /* "minimal", "dump", "dls" or "used_params" */
+    const char *run;
+    time_t started;
+    int64_t scan_count, record_count;
+    const pf_scan_result *scans;
+    const pf_record *records;
+    const pf_value *parameters; /* for /content/pars */
+    const pf_value *ours;       /* for /ptyforge */
+} pf_result;
+
+bool pf_ptyr_write(pf_context *context, const char *path, const pf_result *result);
+
+/* Reads from `group`, "obj" or "probe": the storage called `id` (may be NULL), or else the first.
+ */
+bool pf_ptyr_read_storage(pf_pool *pool, const char *path, const char *group, const char *id,
+                          pf_storage *storage);
+
+/* The parameter tree that the file was made with. */
+pf_value *pf_ptyr_read_parameters(pf_pool *pool, const char *path);

@@ -1,0 +1,130 @@
+#include "io/ptyr.h"
+
+#include "io/h5.h"
+
+#include <string.h>
+
+enum { DEEPEST_TREE = 16, MOST_VALUES = 100000 };
+
+static void read_pair(pf_pool *pool, hid_t file, const char *path, const char *key,
+                      double pair[2]) {
+    pf_dataset table;
+    const double *values = NULL;
+    if (pf_h5_exists(file, key) && pf_dataset_open(pool, file, path, key, &table))
+        values = pf_dataset_take_reals(pool, &table);
+    for (int axis = 0; axis < 2; axis++)
+        pair[axis] = values ? values[axis % table.size] : NAN;
+}
+
+static void read_image(pf_pool *pool, const pf_dataset *data, pf_image *image) {
+    hid_t stored = H5Dget_type(data->id), complex_type = pf_h5_complex_type();
+    /* HDF5 matches members by name, and would quietly skip any others. */
+    bool is_complex = H5Tget_class(stored) == H5T_COMPOUND &&
+                      H5Tget_member_index(stored, "r") >= 0 &&
+                      H5Tget_member_index(stored, "i") >= 0;
+    if (!is_complex || data->rank < 2 || data->rank > 3 || data->size == 0) {
+        pf_fail(pool->context, PF_BAD_DATA,
+                "%s must be complex, of the shape (modes, rows, columns)", data->name);
+    } else {
+        *image =
+            (pf_image){PF_NEW(pool, pf_complex, data->size), data->rank == 3 ? data->shape[0] : 1,
+                       data->shape[data->rank - 2], data->shape[data->rank - 1]};
+        if (image->data &&
+            H5Dread(data->id, complex_type, H5S_ALL, H5S_ALL, H5P_DEFAULT, image->data) < 0)
+            pf_fail(pool->context, PF_BAD_DATA, "cannot read %s: %s", data->name,
+                    pf_h5_cause(pool));
+    }
+    pf_h5_close(complex_type);
+    pf_h5_close(stored);
+}
+
+bool pf_ptyr_read_storage(pf_pool *pool, const char *path, const char *group, const char *id,
+                          pf_storage *storage) {
+    pf_h5_guard guard = pf_h5_enter();
+    hid_t file = pf_h5_open_file(pool, path);
+    const char *parent = pf_format(pool, "content/%s", group);
+    const char *const *names = pf_h5_members(pool, file, parent), *name = names[0];
+    for (; id && *names; names++)
+        name = strcmp(*names, id) == 0 ? id : name;
+    pf_dataset data = {0};
+    if (!name)
+        pf_fail(pool->context, PF_BAD_DATA, "%s has nothing under /%s", path, parent);
+    else if (pf_dataset_open(pool, file, path, pf_format(pool, "%s/%s/data", parent, name),
+                             &data)) {
+        read_image(pool, &data, &storage->image);
+        read_pair(pool, file, path, pf_format(pool, "%s/%s/_psize", parent, name),
+                  storage->pixel_m);
+        read_pair(pool, file, path, pf_format(pool, "%s/%s/_origin", parent, name),
+                  storage->origin_m);
+    }
+    pf_h5_close(data.id);
+    pf_h5_close(file);
+    pf_h5_leave(guard);
+    return pf_ok(pool->context);
+}
+
+typedef struct {
+    pf_pool *pool;
+    const char *path;
+    int values;
+} tree_reader;
+
+static void read_leaf(tree_reader *reader, hid_t group, const char *name, pf_value *parent) {
+    pf_pool *pool = reader->pool;
+    pf_dataset leaf;
+    if (!pf_dataset_open(pool, group, reader->path, name, &leaf))
+        return;
+    hid_t stored = H5Dget_type(leaf.id);
+    H5T_class_t class = H5Tget_class(stored);
+    pf_h5_close(stored);
+    const char *type = pf_h5_text(pool, leaf.id, "type");
+    type = type ? type : "";
+    if (strcmp(type, "None") == 0 || strcmp(type, "pickle") == 0 || class == H5T_STRING) {
+        bool is_text = class == H5T_STRING && strcmp(type, "pickle") != 0;
+        pf_put_text(pool, parent, name, is_text ? pf_h5_text(pool, leaf.id, NULL) : NULL);
+        pf_h5_close(leaf.id);
+        return;
+    }
+    const double *numbers = pf_dataset_take_reals(pool, &leaf);
+    pf_value *list = leaf.rank ? pf_put(pool, parent, name, PF_LIST) : parent;
+    for (int64_t i = 0; numbers && i < leaf.size && reader->values++ < MOST_VALUES; i++) {
+        bool whole = numbers[i] == floor(numbers[i]) && fabs(numbers[i]) <= 0x1p53;
+        pf_put_number(pool, list, name,
+                      class == H5T_ENUM ? PF_BOOL
+                      : whole           ? PF_INTEGER
+                                        : PF_REAL,
+                      numbers[i]);
+    }
+}
+
+static pf_value *read_tree(tree_reader *reader, hid_t outer, const char *name, pf_value *parent,
+                           int depth) {
+    pf_pool *pool = reader->pool;
+    if (depth > DEEPEST_TREE || reader->values++ > MOST_VALUES)
+        pf_fail(pool->context, PF_BAD_DATA, "the parameters in %s are too large", reader->path);
+    hid_t group = pf_ok(pool->context) ? H5Gopen2(outer, name, H5P_DEFAULT) : -1;
+    if (group < 0) {
+        read_leaf(reader, outer, name, parent);
+        return NULL;
+    }
+    const char *type = pf_h5_text(pool, group, "type");
+    bool is_list = type && (strcmp(type, "list") == 0 || strcmp(type, "tuple") == 0);
+    pf_value *tree = pf_put(pool, parent, name, is_list ? PF_LIST : PF_TREE);
+    for (const char *const *member = pf_h5_members(pool, group, "."); *member; member++)
+        read_tree(reader, group, *member, tree, depth + 1);
+    pf_h5_close(group);
+    return tree;
+}
+
+pf_value *pf_ptyr_read_parameters(pf_pool *pool, const char *path) {
+    pf_h5_guard guard = pf_h5_enter();
+    hid_t file = pf_h5_open_file(pool, path);
+    pf_value *tree = NULL;
+    if (file >= 0 && pf_h5_exists(file, "content/pars"))
+        tree = read_tree(&(tree_reader){pool, path, 0}, file, "content/pars", NULL, 0);
+    if (!tree || tree->kind != PF_TREE)
+        pf_fail(pool->context, PF_BAD_DATA, "%s has no parameters under /content/pars", path);
+    pf_h5_close(file);
+    pf_h5_leave(guard);
+    return pf_ok(pool->context) ? tree : NULL;
+}

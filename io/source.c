@@ -1,0 +1,19 @@
+#include "io/source.h"
+
+void pf_source_mask(pf_source *source, float *counts, const float *mask, bool invert,
+                    int64_t size) {
+    int64_t markers = 0;
+    for (int64_t i = 0; i < size; i++) {
+        bool valid = !mask || (invert ? mask[i] == 0 : mask[i] > 0);
+        markers += valid && counts[i] < 0;
+        counts[i] = valid ? counts[i] : PF_MASKED;
+    }
+    __atomic_fetch_add(&source->markers, markers, __ATOMIC_RELAXED);
+}
+
+void pf_source_close(pf_source *source) {
+    if (!source || !source->close)
+        return;
+    source->close(source);
+    source->close = NULL;
+}

@@ -1,0 +1,49 @@
+/* Where frames come from: a file, a simulation or a caller's memory. */
+#pragma once
+
+#include "base/data_config.h"
+#include "base/maths.h"
+#include "base/pixels.h"
+#include "base/pool.h"
+
+/* A rectangle of detector pixels. */
+typedef struct {
+    pf_range rows, columns;
+} pf_window;
+
+static inline int64_t pf_window_area(pf_window window) {
+    return pf_length(window.rows) * pf_length(window.columns);
+}
+
+/* The scratch that reading needs, for each pixel of the window. */
+enum { PF_READ_SCRATCH = sizeof(double) + sizeof(float) };
+
+typedef struct pf_source pf_source;
+
+/* A source's own struct starts with this. */
+struct pf_source {
+    pf_pool *pool;
+    const char *name; /* for messages */
+    int64_t frames, shape[2];
+    double (*positions_m)[2];
+    /* The config's settings, with what the file knows in their place where it has the last word. */
+    pf_data_config settings;
+    bool compact;    /* counts are known to be whole numbers below PF_MASKED_16 */
+    int64_t markers; /* unmasked pixels met so far whose value could not be a count */
+
+    /* Writes the window's corrected counts, PF_MASKED where they are not valid. Any number of
+     * threads may call it; it is fastest when frames are asked for in ascending order. */
+    bool (*read)(pf_source *source, int64_t frame, pf_window window, float *counts, void *scratch);
+    void (*close)(pf_source *source); /* may be NULL */
+};
+
+/* These return NULL with the failure recorded. */
+pf_source *pf_open_ptyd(pf_pool *pool, const pf_data_config *config);
+pf_source *pf_open_hdf5(pf_pool *pool, const pf_data_config *config);
+
+/* Masks the counts where `mask` (may be NULL) is not positive or, if `invert`, where it is not 0.
+ * Counts that were masked by their value, and not by the mask, are added to the markers. */
+void pf_source_mask(pf_source *source, float *counts, const float *mask, bool invert, int64_t size);
+
+/* Closes its files, once. What it has told of the scan stays in the pool. */
+void pf_source_close(pf_source *source);

@@ -1,0 +1,186 @@
+#include "io/stack.h"
+
+#include "base/path.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { LARGEST_CHUNK_CACHE = 1 << 30, CACHE_SLOTS = 100003 /* a prime, as HDF5 asks */ };
+
+static bool find_type(pf_stack *stack) {
+    hid_t stored = H5Dget_type(stack->dataset.id);
+    H5T_class_t class = H5Tget_class(stored);
+    if (class == H5T_FLOAT) {
+        bool wide = H5Tget_size(stored) > sizeof(float);
+        stack->type = wide ? PF_FLOAT64 : PF_FLOAT32;
+        stack->memory_type = H5Tcopy(wide ? H5T_NATIVE_DOUBLE : H5T_NATIVE_FLOAT);
+    } else if (class == H5T_INTEGER || class == H5T_ENUM) {
+        stack->memory_type = H5Tget_native_type(stored, H5T_DIR_ASCEND);
+        size_t size = H5Tget_size(stack->memory_type);
+        stack->type = H5Tget_sign(stack->memory_type) == H5T_SGN_NONE ? PF_UINT8 : PF_INT8;
+        stack->type += (size > 1) + (size > 2) + (size > 4);
+    }
+    stack->direct = stack->memory_type > 0 && H5Tequal(stored, stack->memory_type) > 0;
+    pf_h5_close(stored);
+    return stack->memory_type > 0 || pf_fail(stack->context, PF_BAD_DATA,
+                                             "%s does not hold real numbers", stack->dataset.name);
+}
+
+/* The file that holds the dataset, which links may have led away from the one that was named. */
+static const char *file_of(pf_pool *pool, hid_t object) {
+    char name[PATH_MAX] = "";
+    H5Fget_name(object, name, sizeof name);
+    return pf_format(pool, "%s", name);
+}
+
+/* HDF5 reads a missing source as the fill value, without a word. */
+static void check_virtual_sources(pf_pool *pool, const pf_stack *stack, hid_t creation) {
+    size_t count = 0;
+    H5Pget_virtual_count(creation, &count);
+    const char *own = file_of(pool, stack->dataset.id), *folder = pf_folder_of(pool, own);
+    char name[PATH_MAX], key[PATH_MAX];
+    for (size_t i = 0; i < count && pf_ok(pool->context); i++) {
+        if (H5Pget_virtual_filename(creation, i, name, sizeof name) < 0 ||
+            H5Pget_virtual_dsetname(creation, i, key, sizeof key) < 0 || strchr(name, '%') ||
+            strchr(key, '%')) /* a pattern, which ends at the first file that is missing */
+            continue;
+        const char *places[] = {strcmp(name, ".") == 0 ? own : pf_join_path(pool, folder, name),
+                                name, pf_join_path(pool, folder, pf_base_name(name))};
+        bool found = false;
+        for (int place = 0; place < PF_COUNT(places) && !found; place++) {
+            hid_t file = H5Fopen(places[place], H5F_ACC_RDONLY, H5P_DEFAULT);
+            if (file < 0)
+                file = H5Fopen(places[place], H5F_ACC_RDONLY | H5F_ACC_SWMR_READ, H5P_DEFAULT);
+            found = file >= 0 && pf_h5_exists(file, key);
+            pf_h5_close(file);
+        }
+        if (!found)
+            pf_fail(pool->context, PF_BAD_DATA,
+                    "%s is a virtual dataset, and its source %s:%s is missing or unreadable",
+                    stack->dataset.name, name, key);
+    }
+}
+
+static void check_filters(const pf_stack *stack, hid_t creation) {
+    for (int i = 0; i < H5Pget_nfilters(creation); i++) {
+        char name[64] = "";
+        H5Z_filter_t filter =
+            H5Pget_filter2(creation, (unsigned)i, NULL, NULL, NULL, sizeof name, name, NULL);
+        if (H5Zfilter_avail(filter) <= 0)
+            pf_fail(
+                stack->context, PF_BAD_DATA,
+                "%s needs the HDF5 filter %d (%s); set HDF5_PLUGIN_PATH to its plug-in's folder",
+                stack->dataset.name, filter, name);
+    }
+}
+
+/* A chunk that spans several frames must stay decoded until the last of them has been read. */
+static void enlarge_cache(pf_stack *stack, hid_t parent, const char *key, hid_t creation) {
+    pf_dataset *dataset = &stack->dataset;
+    hsize_t chunk[PF_MOST_AXES];
+    H5Pget_chunk(creation, dataset->rank, chunk);
+    double layer = pf_pixel_size(stack->type);
+    bool spans = false;
+    for (int axis = 0; axis < dataset->rank; axis++) {
+        int64_t step = (int64_t)chunk[axis];
+        layer *= (double)(spans || axis >= dataset->rank - 2
+                              ? pf_ceil_div(dataset->shape[axis], step) * step
+                              : step);
+        spans |= axis < dataset->rank - 2 && step > 1;
+    }
+    if (!spans)
+        return;
+    hid_t access = H5Pcreate(H5P_DATASET_ACCESS);
+    H5Pset_chunk_cache(access, CACHE_SLOTS, (size_t)fmin(2 * layer, LARGEST_CHUNK_CACHE), 1);
+    pf_h5_close(dataset->id);
+    dataset->id = H5Dopen2(parent, key, access);
+    pf_h5_close(access);
+}
+
+bool pf_stack_open(pf_pool *pool, hid_t parent, const char *path, const char *key,
+                   pf_stack *stack) {
+    *stack = (pf_stack){.context = pool->context};
+    const pf_dataset *dataset = &stack->dataset;
+    if (!pf_dataset_open(pool, parent, path, key, &stack->dataset))
+        return false;
+    if (dataset->rank < 2 || dataset->size == 0)
+        return pf_fail(pool->context, PF_BAD_DATA, "%s has the shape %s, so it holds no frames",
+                       dataset->name, pf_dataset_shape(pool, dataset));
+    stack->rows = dataset->shape[dataset->rank - 2];
+    stack->columns = dataset->shape[dataset->rank - 1];
+    stack->frames = dataset->size / (stack->rows * stack->columns);
+    if (!find_type(stack))
+        return false;
+
+    hid_t creation = H5Dget_create_plist(dataset->id);
+    H5D_layout_t layout = H5Pget_layout(creation);
+    if (layout == H5D_VIRTUAL)
+        check_virtual_sources(pool, stack, creation);
+    if (layout == H5D_CHUNKED) {
+        check_filters(stack, creation);
+        enlarge_cache(stack, parent, key, creation);
+    }
+    pf_h5_close(creation);
+
+    haddr_t offset = layout == H5D_CONTIGUOUS ? H5Dget_offset(dataset->id) : HADDR_UNDEF;
+    stack->offset = (int64_t)offset;
+    stack->direct =
+        stack->direct && offset != HADDR_UNDEF &&
+        (stack->descriptor = open(file_of(pool, dataset->id), O_RDONLY | O_CLOEXEC)) >= 0;
+    return pf_ok(pool->context);
+}
+
+void pf_stack_close(pf_stack *stack) {
+    if (stack->direct)
+        close(stack->descriptor);
+    pf_h5_close(stack->memory_type);
+    pf_h5_close(stack->dataset.id);
+    *stack = (pf_stack){0};
+}
+
+static bool read_directly(const pf_stack *stack, int64_t frame, pf_range rows, void *raw) {
+    int64_t row_bytes = stack->columns * pf_pixel_size(stack->type);
+    int64_t bytes = pf_length(rows) * row_bytes;
+    return pread(stack->descriptor, raw, (size_t)bytes,
+                 stack->offset + (frame * stack->rows + rows.begin) * row_bytes) == bytes;
+}
+
+static bool read_through_hdf5(const pf_stack *stack, int64_t frame, pf_window window, void *raw) {
+    const pf_dataset *dataset = &stack->dataset;
+    int last = dataset->rank - 1;
+    hsize_t start[PF_MOST_AXES], count[PF_MOST_AXES];
+    start[last] = (hsize_t)window.columns.begin;
+    count[last] = (hsize_t)pf_length(window.columns);
+    start[last - 1] = (hsize_t)window.rows.begin;
+    count[last - 1] = (hsize_t)pf_length(window.rows);
+    for (int64_t axis = last - 2, rest = frame; axis >= 0; rest /= dataset->shape[axis--]) {
+        start[axis] = (hsize_t)(rest % dataset->shape[axis]);
+        count[axis] = 1;
+    }
+    pf_h5_guard guard = pf_h5_enter();
+    hid_t in_file = H5Dget_space(dataset->id), in_memory = H5Screate_simple(last + 1, count, NULL);
+    bool read = H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start, NULL, count, NULL) >= 0 &&
+                H5Dread(dataset->id, stack->memory_type, in_memory, in_file, H5P_DEFAULT, raw) >= 0;
+    if (!read) {
+        pf_pool pool = {.context = stack->context};
+        pf_fail(stack->context, PF_BAD_DATA, "cannot read frame %lld of %s: %s", (long long)frame,
+                dataset->name, pf_h5_cause(&pool));
+        pf_pool_clear(&pool);
+    }
+    pf_h5_close(in_memory);
+    pf_h5_close(in_file);
+    pf_h5_leave(guard);
+    return read;
+}
+
+bool pf_stack_read(const pf_stack *stack, int64_t frame, pf_window window, bool are_counts,
+                   float *out, void *raw) {
+    bool whole_rows = pf_length(window.columns) == stack->columns;
+    if (!(stack->direct && whole_rows && read_directly(stack, frame, window.rows, raw)) &&
+        !read_through_hdf5(stack, frame, window, raw))
+        return false;
+    pf_convert_pixels(stack->type, raw, out, pf_window_area(window), are_counts);
+    return true;
+}

@@ -1,0 +1,37 @@
+/* Writes an HDF5 file as PtyPy lays values out, each with its `type` attribute.
+ *
+ * The file is built in memory and written out whole: HDF5 does not survive a failed write, and a
+ * reader must never meet half a file. A failure is recorded, and later calls do nothing. */
+#pragma once
+
+#include "base/maths.h"
+#include "base/value.h"
+#include "io/h5.h"
+
+typedef struct {
+    pf_pool pool;
+    pf_h5_guard guard;
+    const char *path, *temporary;
+    hid_t file, text_type, bool_type, complex_type, scalar_space;
+} pf_writer;
+
+/* `bytes` is a guess at the file's size. pf_writer_finish() must follow, whatever happens. */
+void pf_writer_start(pf_writer *writer, pf_context *context, const char *path, int64_t bytes);
+bool pf_writer_finish(pf_writer *writer);
+
+/* The group is the caller's to close. `type` is "dict", "param" or "list". */
+hid_t pf_write_group(pf_writer *writer, hid_t parent, const char *name, const char *type);
+
+/* A rank of 0 makes a scalar. */
+void pf_write_array(pf_writer *writer, hid_t parent, const char *name, const char *type,
+                    hid_t element, int rank, const int64_t *shape, const void *data);
+
+void pf_write_text(pf_writer *writer, hid_t parent, const char *name, const char *text);
+void pf_write_integer(pf_writer *writer, hid_t parent, const char *name, int64_t number);
+void pf_write_real(pf_writer *writer, hid_t parent, const char *name, double number);
+void pf_write_bool(pf_writer *writer, hid_t parent, const char *name, bool truth);
+void pf_write_reals(pf_writer *writer, hid_t parent, const char *name, const double *numbers,
+                    int64_t count);
+
+/* Trees become groups of the type "param". */
+void pf_write_value(pf_writer *writer, hid_t parent, const char *name, const pf_value *value);

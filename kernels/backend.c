@@ -1,0 +1,67 @@
+#include "kernels/backend.h"
+
+#include "base/text.h"
+
+struct pf_buffer {
+    struct pf_buffer *next;
+    void *data;
+    pf_memory memory;
+    int64_t bytes;
+};
+
+pf_device *pf_device_new(pf_context *context, const pf_backend *backend, size_t size) {
+    pf_pool pool = {.context = context};
+    pf_device *device = pf_alloc(&pool, 1, size);
+    if (device)
+        *device = (pf_device){.backend = backend, .pool = pool, .limit = INT64_MAX};
+    return device;
+}
+
+static void finish_all(pf_device *device) {
+    for (int queue = 0; queue < PF_QUEUES; queue++)
+        device->backend->finish(device, queue);
+}
+
+void pf_device_close(pf_device *device) {
+    while (device->buffers)
+        pf_device_free(device, device->buffers->data);
+    device->backend->close(device);
+    pf_pool pool = device->pool;
+    pf_pool_clear(&pool);
+}
+
+void *pf_device_alloc(pf_device *device, pf_memory memory, int64_t bytes) {
+    pf_context *context = device->pool.context;
+    int64_t used = device->used + (memory == PF_ON_DEVICE ? bytes : 0);
+    if (used > device->limit)
+        pf_fail(context, PF_NO_RESOURCE, "%s: %s would pass the memory limit of %s", device->name,
+                pf_bytes((double)used).text, pf_bytes((double)device->limit).text);
+    struct pf_buffer *buffer = PF_NEW(&device->pool, struct pf_buffer, 1);
+    if (!buffer || !pf_ok(context))
+        return NULL;
+    void *data = device->backend->allocate(device, memory, PF_MAX(bytes, 1));
+    if (!data)
+        return NULL;
+    *buffer = (struct pf_buffer){device->buffers, data, memory, used - device->used};
+    device->buffers = buffer;
+    device->used = used;
+    device->peak = PF_MAX(device->peak, used);
+    return data;
+}
+
+void pf_device_free(pf_device *device, void *data) {
+    struct pf_buffer **link = &device->buffers;
+    while (*link && (*link)->data != data)
+        link = &(*link)->next;
+    if (!*link)
+        return;
+    finish_all(device);
+    device->backend->release(device, (*link)->memory, data);
+    device->used -= (*link)->bytes;
+    *link = (*link)->next;
+}
+
+void pf_device_copy_now(pf_device *device, void *to, const void *from, int64_t bytes) {
+    device->backend->copy(device, PF_COMPUTE, to, from, bytes);
+    device->backend->finish(device, PF_COMPUTE);
+}

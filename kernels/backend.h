@@ -1,0 +1,90 @@
+/* The seam between the algorithms and the hardware.
+ *
+ * Work is queued and may run later; only `finish` and `reduce` wait. Nothing returns a status: a
+ * failure goes to the device's context, and later work is skipped. Every sum adds its frames in the
+ * order of their indices, so its bits do not depend on how the frames are cut into blocks. */
+#pragma once
+
+#include "base/pool.h"
+#include "kernels/field_op.h"
+#include "kernels/pass.h"
+
+typedef struct pf_device pf_device;
+typedef struct pf_plan pf_plan;
+typedef struct pf_event pf_event;
+
+typedef enum { PF_COMPUTE, PF_UPLOAD, PF_DOWNLOAD, PF_QUEUES } pf_queue;
+
+/* Host memory is pinned, so that copies to and from it overlap other work. */
+typedef enum { PF_ON_DEVICE, PF_ON_HOST } pf_memory;
+
+/* What a back end prepares its transforms and scratch for. */
+typedef struct {
+    int side, probe_modes, object_modes;
+    bool near_field;
+    bool library_fft; /* no fused kernels */
+    bool likelihood;  /* gradient and line passes will be asked for */
+    int threads;
+    int64_t frames; /* in all */
+    int64_t batch;  /* the most frames in one pass */
+} pf_plan_spec;
+
+typedef struct {
+    /* These two need no device. */
+    int64_t (*best_batch)(const pf_plan_spec *spec);
+    int64_t (*plan_bytes)(const pf_plan_spec *spec);
+
+    /* Every other call stands between an `enter` and a `leave` on the same thread. */
+    void (*enter)(pf_device *device);
+    void (*leave)(pf_device *device);
+    void (*close)(pf_device *device); /* also leaves */
+
+    void *(*allocate)(pf_device *device, pf_memory memory, int64_t bytes);
+    void (*release)(pf_device *device, pf_memory memory, void *data);
+    void (*copy)(pf_device *device, pf_queue queue, void *to, const void *from, int64_t bytes);
+    void (*clear)(pf_device *device, void *data, int64_t bytes);
+
+    /* Events and plans last until the device is closed. */
+    pf_event *(*make_event)(pf_device *device);
+    void (*signal)(pf_device *device, pf_queue queue, pf_event *event);
+    void (*await)(pf_device *device, pf_queue queue, pf_event *event);
+    void (*finish)(pf_device *device, pf_queue queue);
+
+    pf_plan *(*make_plan)(pf_device *device, const pf_plan_spec *spec);
+    const char *(*describe_plan)(const pf_plan *plan);
+    void (*pass)(pf_plan *plan, const pf_task *task);
+    void (*start_waves)(pf_plan *plan, const pf_task *task);
+    void (*add_to_object)(pf_plan *plan, const pf_task *task, pf_object_sum sum);
+    /* The plan keeps Σ conj(O) wave and Σ |O|²; taking them starts them anew. */
+    void (*add_to_probe)(pf_plan *plan, const pf_task *task);
+    void (*take_probe_sum)(pf_plan *plan, pf_complex *sum, float *weight);
+    /* An unscaled DFT of each probe mode, in place. */
+    void (*transform_probe)(pf_plan *plan, pf_complex *probe, bool inverse);
+
+    void (*map)(pf_device *device, pf_map_kind kind, const pf_field_op *op);
+    double (*reduce)(pf_device *device, pf_reduce_kind kind, const pf_field_op *op);
+} pf_backend;
+
+/* A back end's own device starts with this. */
+struct pf_device {
+    const pf_backend *backend;
+    pf_pool pool; /* the device lives in it; its context takes the failures */
+    char name[128];
+    bool is_gpu;
+    int64_t limit; /* of `used` */
+    int64_t used, peak;
+    struct pf_buffer *buffers;
+};
+
+/* A zeroed device of `size` bytes, for a back end to fill in. */
+pf_device *pf_device_new(pf_context *context, const pf_backend *backend, size_t size);
+
+/* Frees all that the device holds. It must have been entered. */
+void pf_device_close(pf_device *device);
+
+/* Memory with undefined contents, counted against the limit. NULL after any failure. */
+void *pf_device_alloc(pf_device *device, pf_memory memory, int64_t bytes);
+void pf_device_free(pf_device *device, void *data);
+
+/* A copy that is ordered with the computing, and is over when this returns. */
+void pf_device_copy_now(pf_device *device, void *to, const void *from, int64_t bytes);

@@ -1,0 +1,63 @@
+/* Operations on whole fields, a row at a time. */
+#include "kernels/cpu/cpu.h"
+#include "kernels/cpu/plan.h"
+
+enum { STRIPES = 256, LANES = 4 };
+
+PF_INLINE void map_row(pf_map_kind kind, pf_field_op op, int64_t plane, int64_t y) {
+    PF_INDEPENDENT
+    for (int64_t x = 0; x < op.columns; x++)
+        pf_map_pixel(kind, &op, plane, y, x);
+}
+
+PF_VECTORIZED static void map_any_row(pf_map_kind kind, const pf_field_op *op, int64_t row) {
+    if (kind == PF_COMBINE) /* most of the calls: worth a loop of its own */
+        map_row(PF_COMBINE, *op, row / op->rows, row % op->rows);
+    else
+        map_row(kind, *op, row / op->rows, row % op->rows);
+}
+
+void pf_host_map(const pf_context *context, pf_map_kind kind, const pf_field_op *op) {
+    if (!pf_ok(context))
+        return;
+#pragma omp parallel for num_threads(context->threads)
+    for (int64_t row = 0; row < op->planes * op->rows; row++)
+        map_any_row(kind, op, row);
+}
+
+void pf_cpu_map(pf_device *device, pf_map_kind kind, const pf_field_op *op) {
+    pf_host_map(device->pool.context, kind, op);
+}
+
+PF_INLINE double reduce_row(pf_reduce_kind kind, pf_field_op op, int64_t plane, int64_t y) {
+    double sums[LANES] = {0};
+    int64_t x = 0;
+    for (; x + LANES <= op.columns; x += LANES)
+        for (int lane = 0; lane < LANES; lane++)
+            sums[lane] += pf_reduce_pixel(kind, &op, plane, y, x + lane);
+    for (; x < op.columns; x++)
+        sums[0] += pf_reduce_pixel(kind, &op, plane, y, x);
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+PF_VECTORIZED static double reduce_stripe(pf_reduce_kind kind, const pf_field_op *op, int stripe) {
+    double sum = 0;
+    for (int64_t plane = 0; plane < op->planes; plane++)
+        for (int64_t y = op->summed.begin + stripe; y < op->summed.end; y += STRIPES)
+            sum += kind == PF_DOT ? reduce_row(PF_DOT, *op, plane, y)
+                                  : reduce_row(kind, *op, plane, y);
+    return sum;
+}
+
+/* The stripes are fixed, so the sum's order does not depend on the number of threads. */
+double pf_cpu_reduce(pf_device *device, pf_reduce_kind kind, const pf_field_op *op) {
+    if (!pf_ok(device->pool.context))
+        return NAN;
+    double sums[STRIPES], total = 0;
+#pragma omp parallel for num_threads(device->pool.context->threads) schedule(static, 4)
+    for (int stripe = 0; stripe < STRIPES; stripe++)
+        sums[stripe] = reduce_stripe(kind, op, stripe);
+    for (int stripe = 0; stripe < STRIPES; stripe++)
+        total += sums[stripe];
+    return total;
+}

@@ -1,0 +1,85 @@
+/* Sums of waves over the object and the probe. A thread owns whole rows of the result and adds
+ * their frames in order, so the number of threads leaves no trace. */
+#include "kernels/cpu/plan.h"
+#include "kernels/pixel.h"
+
+#include <string.h>
+
+PF_VECTORIZED static void add_to_object_row(const pf_task *task, pf_object_sum sum, int64_t y) {
+    const pf_model *model = &task->model;
+    int side = model->side;
+    pf_range touching = {model->row_starts[PF_MAX(y - side + 1, 0)], model->row_starts[y + 1]};
+    pf_range frames =
+        pf_overlap(touching, (pf_range){task->block.first, task->block.first + task->block.count});
+    for (int64_t frame = frames.begin; frame < frames.end; frame++)
+        for (int mode = 0; mode < pf_modes(model); mode++) {
+            pf_row row = pf_row_at(task, frame - task->block.first, mode,
+                                   (int)(y - model->corners[frame].y));
+            const pf_complex *probe = model->probe + row.probe,
+                             *wave = task->block.waves + row.wave;
+            pf_complex *out = sum.sum + row.object;
+            PF_INDEPENDENT
+            for (int x = 0; x < side; x++)
+                out[x] = pf_add(out[x], pf_conj_mul(probe[x], wave[x]));
+            if (!sum.weight || mode % model->object_modes != 0)
+                continue;
+            float *weight = sum.weight + row.object;
+            PF_INDEPENDENT
+            for (int x = 0; x < side; x++)
+                weight[x] += pf_norm(probe[x]);
+        }
+}
+
+void pf_cpu_add_to_object(pf_plan *plan, const pf_task *task, pf_object_sum sum) {
+    if (!pf_ok(plan->device->pool.context))
+        return;
+#pragma omp parallel for num_threads(plan->spec.threads) schedule(dynamic, 4)
+    for (int64_t y = task->block.rows.begin; y < task->block.rows.end; y++)
+        add_to_object_row(task, sum, y);
+}
+
+PF_VECTORIZED static void add_to_probe_row(const pf_plan *plan, const pf_task *task, int y) {
+    const pf_model *model = &task->model;
+    int64_t side = model->side;
+    for (int64_t frame = 0; frame < task->block.count; frame++)
+        for (int mode = 0; mode < pf_modes(model); mode++) {
+            pf_row row = pf_row_at(task, frame, mode, y);
+            const pf_complex *object = model->object + row.object;
+            const pf_complex *wave = task->block.waves + row.wave;
+            double *out = plan->probe_sum + 2 * row.probe;
+            PF_INDEPENDENT
+            for (int64_t x = 0; x < side; x++) {
+                pf_complex term = pf_conj_mul(object[x], wave[x]);
+                out[2 * x] += term.re;
+                out[2 * x + 1] += term.im;
+            }
+            if (mode >= model->object_modes)
+                continue;
+            double *weight = plan->probe_weight + row.probe;
+            PF_INDEPENDENT
+            for (int64_t x = 0; x < side; x++)
+                weight[x] += pf_norm(object[x]);
+        }
+}
+
+void pf_cpu_add_to_probe(pf_plan *plan, const pf_task *task) {
+    if (!pf_ok(plan->device->pool.context))
+        return;
+#pragma omp parallel for num_threads(plan->spec.threads)
+    for (int y = 0; y < task->model.side; y++)
+        add_to_probe_row(plan, task, y);
+}
+
+static void take(double *sums, float *out, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        out[i] = (float)sums[i];
+    memset(sums, 0, (size_t)count * sizeof *sums);
+}
+
+void pf_cpu_take_probe_sum(pf_plan *plan, pf_complex *sum, float *weight) {
+    if (!pf_ok(plan->device->pool.context))
+        return;
+    int64_t area = (int64_t)plan->spec.side * plan->spec.side;
+    take(plan->probe_sum, (float *)sum, 2 * area * plan->spec.probe_modes);
+    take(plan->probe_weight, weight, area);
+}

@@ -1,0 +1,79 @@
+// Operations on whole fields.
+#include "kernels/cuda/launch.cuh"
+
+namespace {
+
+constexpr int WIDTH = 64, HEIGHT = 4;
+
+// The grid strides over the rows, and over the columns.
+template <class Body>
+PF_DEVICE void for_each_pixel(const pf_field_op &op, pf_range rows, Body body) {
+    for (int64_t plane = 0; plane < op.planes; plane++)
+        for (int64_t y = rows.begin + blockIdx.y * HEIGHT + threadIdx.y; y < rows.end;
+             y += gridDim.y * HEIGHT) {
+#pragma unroll 4
+            for (int64_t x = blockIdx.x * WIDTH + threadIdx.x; x < op.columns;
+                 x += gridDim.x * WIDTH)
+                body(plane, y, x);
+        }
+}
+
+template <pf_map_kind Kind>
+__global__ void __launch_bounds__(WIDTH *HEIGHT) map(const __grid_constant__ pf_field_op op) {
+    for_each_pixel(op, {0, op.rows}, [&](int64_t plane, int64_t y, int64_t x) {
+        pf_map_pixel(Kind, &op, plane, y, x);
+    });
+}
+
+template <pf_reduce_kind Kind>
+__global__ void __launch_bounds__(WIDTH *HEIGHT)
+    reduce(const __grid_constant__ pf_field_op op, double *partials) {
+    __shared__ double of_warps[WIDTH * HEIGHT / WARP];
+    double sum = 0;
+    for_each_pixel(op, op.summed, [&](int64_t plane, int64_t y, int64_t x) {
+        sum += pf_reduce_pixel(Kind, &op, plane, y, x);
+    });
+    int thread = threadIdx.y * WIDTH + threadIdx.x;
+    sum = warp_sum(sum);
+    if (thread % WARP == 0)
+        of_warps[thread / WARP] = sum;
+    __syncthreads();
+    if (thread != 0)
+        return;
+    for (int warp = 1; warp < WIDTH * HEIGHT / WARP; warp++)
+        sum += of_warps[warp];
+    partials[blockIdx.y * gridDim.x + blockIdx.x] = sum;
+}
+
+} // namespace
+
+void pf_cuda_map(pf_device *device, pf_map_kind kind, const pf_field_op *op) {
+    dim3 grid(blocks_for(op->columns, 4 * WIDTH), PF_MIN(blocks_for(op->rows, HEIGHT), 65535U));
+    with_constant<PF_COMBINE, PF_CHIRP, PF_KEEP_DISC, PF_KEEP_BAND, PF_AVERAGE, PF_PRECONDITION,
+                  PF_ROUGHEN, PF_FILTER, PF_ADD_REALS>(kind, [&](auto constant) {
+        launch(reinterpret_cast<pf_cuda_device *>(device), map<constant()>, grid, {WIDTH, HEIGHT},
+               0, *op);
+    });
+}
+
+// The grid follows from the field's shape alone, and so does the order of the sum.
+double pf_cuda_reduce(pf_device *device, pf_reduce_kind kind, const pf_field_op *op) {
+    auto *gpu = reinterpret_cast<pf_cuda_device *>(device);
+    unsigned across = PF_MIN(blocks_for(op->columns, 8 * WIDTH), 4U);
+    dim3 grid(across, PF_MIN(blocks_for(pf_length(op->summed), HEIGHT), PF_MOST_PARTIALS / across));
+    with_constant<PF_DOT, PF_DISTANCE, PF_ROUGHNESS>(kind, [&](auto constant) {
+        launch(gpu, reduce<constant()>, grid, {WIDTH, HEIGHT}, 0, *op, gpu->partials);
+    });
+    device->backend->finish(device, PF_COMPUTE);
+    if (!pf_cuda_is_well(gpu))
+        return NAN;
+    double sum = 0;
+    for (unsigned i = 0; i < grid.x * grid.y; i++)
+        sum += gpu->partials[i];
+    return sum;
+}
+
+cudaError_t pf_cuda_try_kernels(void) {
+    cudaFuncAttributes attributes;
+    return cudaFuncGetAttributes(&attributes, map<PF_COMBINE>);
+}

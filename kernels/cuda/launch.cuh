@@ -1,0 +1,101 @@
+// Launching kernels, and the sums that warps hand to pf_cuda_finish_frames().
+#pragma once
+
+#include "kernels/cuda/plan.h"
+#include "kernels/pixel.h"
+
+#include <type_traits>
+
+#define PF_DEVICE static __device__ __forceinline__
+
+constexpr int WARP = 32;
+
+template <class... Parameters, class... Arguments>
+void launch(pf_cuda_device *device, void (*kernel)(Parameters...), dim3 grid, dim3 block,
+            size_t shared_bytes, Arguments... arguments) {
+    constexpr size_t GRANTED_UNASKED = 48 << 10;
+    if (!pf_cuda_is_well(device))
+        return;
+    // Always the device's limit: another thread may be launching the same kernel.
+    if (shared_bytes > GRANTED_UNASKED)
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             device->shared_memory);
+    kernel<<<grid, block, shared_bytes, device->streams[PF_COMPUTE]>>>(arguments...);
+    pf_cuda_check(device, cudaGetLastError(), "launching a kernel");
+}
+
+static inline unsigned blocks_for(int64_t items, int per_block) {
+    return static_cast<unsigned>(pf_ceil_div(items, per_block));
+}
+
+// Calls `body` with whichever of the constants equals `value`; false if none does.
+template <auto... Constants, class Body>
+bool with_constant(int value, Body body) {
+    auto call = [&](auto constant) {
+        body(constant);
+        return true;
+    };
+    return (
+        (value == Constants && call(std::integral_constant<decltype(Constants), Constants>{})) ||
+        ...);
+}
+
+template <class Body>
+void with_pass_kind(pf_pass_kind kind, Body body) {
+    with_constant<PF_PROJECT, PF_MEASURE, PF_GRADIENT, PF_LINE, PF_FULL_LINE>(kind, body);
+}
+
+// What the kernels of a pass are given.
+struct Work {
+    pf_task task;
+    pf_complex *waves;    // where they are transformed, laid out like the block's own
+    int64_t input_stride; // from one wave of a line pass to the next
+    float *partials;
+    const pf_complex *roots;
+};
+
+static inline Work work_in_scratch(const pf_plan *plan, const pf_task *task) {
+    int64_t stride = plan->spec.batch * pf_modes(&task->model) * pf_area(&task->model);
+    return {*task, plan->scratch, stride, plan->partials, plan->roots};
+}
+
+template <class Number>
+PF_DEVICE Number warp_sum(Number value) {
+#pragma unroll
+    for (int distance = WARP / 2; distance > 0; distance /= 2)
+        value += __shfl_xor_sync(~0U, value, distance);
+    return value;
+}
+
+// One thread's part of a frame's sums.
+template <int Count>
+struct Terms {
+    float of[Count] = {};
+
+    __device__ void add(const pf_detection &found) {
+#pragma unroll
+        for (int i = 0; i < Count; i++)
+            of[i] += found.terms[i];
+    }
+
+    // The whole warp calls this, as number `warp` of the frame's `warps`. Blocks are flat.
+    __device__ void hand_in(float *partials, int64_t frame, int warp, int warps) const {
+#pragma unroll
+        for (int i = 0; i < Count; i++) {
+            float sum = warp_sum(of[i]);
+            if (threadIdx.x % WARP == 0)
+                partials[(frame * Count + i) * warps + warp] = sum;
+        }
+    }
+};
+
+static inline void finish_terms(pf_plan *plan, const pf_task *task, int warps) {
+    pf_cuda_finish_frames(plan, task, plan->partials, pf_term_rows(&task->pass),
+                          PF_TERMS(task->pass.kind), warps);
+}
+
+static inline void finish_change(pf_plan *plan, const pf_task *task, const float *partials,
+                                 int warps) {
+    if (task->pass.kind == PF_PROJECT && task->pass.measures_change)
+        pf_cuda_finish_frames(plan, task, partials, {PF_SUM_EXIT, PF_SUM_EXIT + 1}, 1, warps);
+}

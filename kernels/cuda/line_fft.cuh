@@ -1,0 +1,185 @@
+// The transform of one row or column, held in the registers of a few threads.
+//
+// Each of N / HELD threads holds HELD points: thread t has those at t + i N / HELD, before and
+// after. The stages are Stockham's, with radix HELD until a smaller one finishes the line; between
+// two stages the points change hands through shared memory.
+#pragma once
+
+#include "kernels/cuda/launch.cuh"
+
+constexpr int HELD = 16;
+
+using Points = pf_complex[HELD];
+
+enum Direction { FORWARD = -1, INVERSE = 1 };
+
+// Radix 2 by recursion; the factors fold into constants.
+template <int R, Direction Sign>
+PF_DEVICE void small_fft(pf_complex (&points)[R]) {
+    if constexpr (R > 1) {
+        constexpr float COSINES[] = {1, 0.92387953251f, 0.70710678119f, 0.38268343237f, 0};
+        pf_complex even[R / 2], odd[R / 2];
+#pragma unroll
+        for (int i = 0; i < R / 2; i++) {
+            even[i] = points[2 * i];
+            odd[i] = points[2 * i + 1];
+        }
+        small_fft<R / 2, Sign>(even);
+        small_fft<R / 2, Sign>(odd);
+#pragma unroll
+        for (int i = 0; i < R / 2; i++) {
+            int sixteenths = i * 16 / R;
+            pf_complex z = sixteenths < 4 ? odd[i] : pf_make(-Sign * odd[i].im, Sign * odd[i].re);
+            if (sixteenths % 4 == 0) {
+                points[i] = pf_add(even[i], z);
+                points[i + R / 2] = pf_sub(even[i], z);
+            } else { // the factor as cos (1 + i tan): six fused operations for the pair
+                float cosine = COSINES[sixteenths % 4];
+                float tangent = Sign * COSINES[4 - sixteenths % 4] / cosine;
+                z = pf_make(fmaf(-tangent, z.im, z.re), fmaf(tangent, z.re, z.im));
+                points[i] = pf_mix(cosine, z, 1, even[i]);
+                points[i + R / 2] = pf_mix(-cosine, z, 1, even[i]);
+            }
+        }
+    }
+}
+
+// Multiplies point r by roots[r step]. Only the powers of two are looked up; a product of at most
+// four of them rounds little worse than the table does.
+template <int R, Direction Sign>
+PF_DEVICE void twiddle(pf_complex (&points)[R], const pf_complex *roots, int step) {
+    pf_complex factors[R];
+#pragma unroll
+    for (int r = 1; r < R; r++) {
+        int lowest = r & -r;
+        factors[r] =
+            r == lowest ? pf_fetch(roots + r * step) : pf_mul(factors[r - lowest], factors[lowest]);
+        points[r] =
+            Sign == FORWARD ? pf_mul(factors[r], points[r]) : pf_conj_mul(factors[r], points[r]);
+    }
+}
+
+// A line's room in shared memory: its points lie Stride apart and, if Padded, there is a gap after
+// every HELD of them, which keeps the threads of a warp on different banks.
+template <int Stride, bool Padded, bool WithinWarp>
+struct Exchange {
+    pf_complex *room;
+
+    static constexpr __host__ __device__ int place(int index) {
+        return (Padded ? index + index / HELD : index) * Stride;
+    }
+
+    PF_DEVICE void meet() {
+        if (WithinWarp)
+            __syncwarp();
+        else
+            __syncthreads();
+    }
+};
+
+// `Done` is the product of the radices so far.
+template <int N, Direction Sign, int Done = 1, class Room>
+PF_DEVICE void line_fft(Points &points, unsigned t, const pf_complex *roots, Room exchange) {
+    constexpr int THREADS = N / HELD, RADIX = PF_MIN(HELD, N / Done), GROUPS = HELD / RADIX;
+#pragma unroll
+    for (int group = 0; group < GROUPS; group++) {
+        pf_complex some[RADIX];
+#pragma unroll
+        for (int r = 0; r < RADIX; r++)
+            some[r] = points[group + r * GROUPS];
+        if (Done > 1)
+            twiddle<RADIX, Sign>(some, roots, (t + group * THREADS) % Done * (N / Done / RADIX));
+        small_fft<RADIX, Sign>(some);
+#pragma unroll
+        for (int r = 0; r < RADIX; r++)
+            points[group + r * GROUPS] = some[r];
+    }
+    if constexpr (Done * RADIX < N) {
+        // The gaps of each start and each offset add up, so the offsets are constants.
+        pf_complex *to = exchange.room + Room::place(t / Done * Done * HELD + t % Done);
+        const pf_complex *from = exchange.room + Room::place(t);
+        Room::meet();
+#pragma unroll
+        for (int i = 0; i < HELD; i++)
+            to[Room::place(i * Done)] = points[i];
+        Room::meet();
+#pragma unroll
+        for (int i = 0; i < HELD; i++)
+            points[i] = from[Room::place(i * THREADS)];
+        line_fft<N, Sign, Done * RADIX>(points, t, roots, exchange);
+    }
+}
+
+// ---- The steps that both fused routes take on a thread's points ----
+
+template <int N>
+PF_DEVICE void load_row(pf_pass_kind kind, int input, const pf_task &task, pf_row row, int t,
+                        Points &points) {
+#pragma unroll
+    for (int i = 0; i < HELD; i++)
+        points[i] = pf_wave_in(kind, input, &task, row, t + i * (N / HELD));
+}
+
+PF_DEVICE void load_points(const pf_complex *from, int stride, Points &points) {
+#pragma unroll
+    for (int i = 0; i < HELD; i++)
+        points[i] = from[i * stride];
+}
+
+PF_DEVICE void store_points(pf_complex *to, int stride, const Points &points) {
+#pragma unroll
+    for (int i = 0; i < HELD; i++)
+        to[i * stride] = points[i];
+}
+
+// Turns corrections into exit waves, and stores them. Returns the change's squared norm, if wanted.
+template <int N>
+PF_DEVICE float update_row(const pf_task &task, pf_row row, int t, float error, Points &points) {
+    pf_complex *waves = task.block.waves + row.wave + t;
+    float weight = pf_correction_weight(&task.pass, error), change = 0;
+#pragma unroll
+    for (int i = 0; i < HELD; i++)
+        points[i] = pf_wave_out(&task, row, t + i * (N / HELD), weight, points[i]);
+    if (task.pass.measures_change)
+#pragma unroll
+        for (int i = 0; i < HELD; i++)
+            change += pf_norm(pf_sub(points[i], waves[i * (N / HELD)]));
+    store_points(waves, N / HELD, points);
+    return change;
+}
+
+// Compares a column's points with their counts; `pixel` is the first one's index in the block.
+// The factors take the place of the intensities.
+template <int N, pf_pass_kind Kind>
+PF_DEVICE void detect_column(const pf_task &task, int64_t frame, int64_t pixel,
+                             pf_moments (&moments)[HELD], Terms<PF_TERMS(Kind)> &terms) {
+    constexpr int STRIDE = N / HELD * N;
+    float scale = pf_frame_scale(Kind, &task, frame), counts[HELD];
+    auto load = [&](bool compact) {
+#pragma unroll
+        for (int i = 0; i < HELD; i++)
+            counts[i] = pf_count_at(task.block.counts, compact, pixel + i * STRIDE);
+    };
+    auto compare = [&](pf_noise noise) {
+#pragma unroll
+        for (int i = 0; i < HELD; i++) {
+            pf_detection found = pf_detect(Kind, noise, &task, moments[i], counts[i], scale);
+            terms.add(found);
+            moments[i].of[0] = found.factor;
+        }
+    };
+    task.block.compact ? load(true) : load(false);
+    if (Kind == PF_PROJECT || task.pass.noise == PF_GAUSSIAN)
+        compare(PF_GAUSSIAN);
+    else
+        compare(task.pass.noise == PF_POISSON ? PF_POISSON : PF_EUCLID);
+}
+
+// Asks the L2 cache for what a later load will want.
+PF_DEVICE void prefetch(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+PF_DEVICE const char *counts_address(const pf_block &block, int64_t pixel) {
+    return static_cast<const char *>(block.counts) + pixel * (block.compact ? 2 : 4);
+}

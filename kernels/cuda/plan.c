@@ -1,0 +1,127 @@
+/* A scan's scratch on the GPU, and the choice among the routes for its passes. */
+#include "kernels/cuda/plan.h"
+
+#include "kernels/pixel.h"
+
+#define MOST_SCRATCH (INT64_C(1) << 30)
+enum {
+    LARGEST_GRID = 65535,      /* along y and z */
+    FILLING_THREADS = 1 << 19, /* enough for the largest GPUs */
+    FEWEST_LANE_FRAMES = 64,
+    WARP_PIXELS = 256, /* the fewest that any kernel sums in one warp, rows aside */
+};
+
+/* The bytes of each of a plan's arrays. */
+typedef struct {
+    int lanes;
+    int64_t scratch, partials, roots, lane_sums, lane_weights, work_area;
+} plan_sizes;
+
+static bool wants_fused(const pf_plan_spec *spec, int shared_memory) {
+    return !spec->library_fft && !spec->near_field && pf_cuda_lines_fit(spec, shared_memory);
+}
+
+/* cuFFT pads a side with a large prime factor to a power of two, in its work area. */
+static bool is_smooth(int side) {
+    for (int prime = 2; prime <= 7; prime++)
+        while (side % prime == 0)
+            side /= prime;
+    return side == 1;
+}
+
+static plan_sizes sizes_of(const pf_plan_spec *spec) {
+    int64_t area = (int64_t)spec->side * spec->side, plane = area * (int64_t)sizeof(pf_complex);
+    int64_t modes = (int64_t)spec->probe_modes * spec->object_modes;
+    int64_t warps = pf_ceil_div(area, WARP_PIXELS), waves = spec->batch * modes * plane;
+    int lanes = (int)PF_MAX(PF_MIN(FILLING_THREADS / area, spec->frames / FEWEST_LANE_FRAMES), 1);
+    int64_t least_work = (is_smooth(spec->side) ? 2 : 12) * plane;
+    return (plan_sizes){
+        .lanes = lanes,
+        .scratch = waves * (spec->likelihood ? PF_INPUTS(PF_LINE) : 1),
+        .partials = spec->batch * PF_MAX(PF_MOST_TERMS * warps, modes * PF_MAX(warps, spec->side)) *
+                    (int64_t)sizeof(float),
+        .roots = spec->side * (int64_t)sizeof(pf_complex),
+        .lane_sums = plane * lanes * spec->probe_modes,
+        .lane_weights = lanes * area * (int64_t)sizeof(float),
+        .work_area = wants_fused(spec, INT32_MAX) ? least_work : PF_MAX(waves, least_work),
+    };
+}
+
+int64_t pf_cuda_plan_bytes(const pf_plan_spec *spec) {
+    plan_sizes size = sizes_of(spec);
+    return size.scratch + size.partials + size.roots + size.lane_sums + size.lane_weights +
+           size.work_area;
+}
+
+int64_t pf_cuda_best_batch(const pf_plan_spec *spec) {
+    pf_plan_spec one = *spec;
+    one.batch = 1;
+    int64_t modes = (int64_t)spec->probe_modes * spec->object_modes;
+    return pf_clamp(PF_MIN(MOST_SCRATCH / sizes_of(&one).scratch, INT32_MAX / modes / spec->side),
+                    1, LARGEST_GRID);
+}
+
+static void upload_roots(pf_plan *plan) {
+    pf_device *device = &plan->device->base;
+    int side = plan->spec.side;
+    pf_complex *roots = PF_NEW(&device->pool, pf_complex, side);
+    for (int n = 0; roots && n < side; n++)
+        roots[n] = pf_polar(1, -2 * M_PI * n / side);
+    pf_device_copy_now(device, plan->roots, roots, side * (int64_t)sizeof *roots);
+}
+
+pf_plan *pf_cuda_make_plan(pf_device *device, const pf_plan_spec *spec) {
+    pf_cuda_device *gpu = (pf_cuda_device *)device;
+    plan_sizes size = sizes_of(spec);
+    pf_plan *plan = PF_NEW(&device->pool, pf_plan, 1);
+    if (!plan)
+        return NULL;
+    *plan = (pf_plan){
+        .device = gpu,
+        .next = gpu->plans,
+        .spec = *spec,
+        .route = !wants_fused(spec, gpu->shared_memory)        ? PF_THROUGH_CUFFT
+                 : pf_cuda_chip_fits(spec, gpu->shared_memory) ? PF_ON_CHIP
+                                                               : PF_BY_LINES,
+        .scratch = pf_device_alloc(device, PF_ON_DEVICE, size.scratch),
+        .partials = pf_device_alloc(device, PF_ON_DEVICE, size.partials),
+        .roots = pf_device_alloc(device, PF_ON_DEVICE, size.roots),
+        .lanes = size.lanes,
+        .lane_sums = pf_device_alloc(device, PF_ON_DEVICE, size.lane_sums),
+        .lane_weights = pf_device_alloc(device, PF_ON_DEVICE, size.lane_weights),
+        .work_area = pf_device_alloc(device, PF_ON_DEVICE, size.work_area),
+        .work_bytes = size.work_area,
+    };
+    gpu->plans = plan;
+    device->backend->clear(device, plan->lane_sums, size.lane_sums);
+    device->backend->clear(device, plan->lane_weights, size.lane_weights);
+    upload_roots(plan);
+    return pf_cuda_is_well(gpu) ? plan : NULL;
+}
+
+const char *pf_cuda_describe_plan(const pf_plan *plan) {
+    static const char *const names[] = {
+        [PF_THROUGH_CUFFT] = "cuFFT",
+        [PF_BY_LINES] = "fused kernels, by rows and columns",
+        [PF_ON_CHIP] = "fused kernels, whole frames on chip",
+    };
+    return names[plan->route];
+}
+
+void pf_cuda_pass(pf_plan *plan, const pf_task *task) {
+    if (!pf_cuda_is_well(plan->device))
+        return;
+    if (plan->route == PF_THROUGH_CUFFT)
+        pf_cuda_pass_through_cufft(plan, task);
+    else if (plan->route == PF_ON_CHIP && PF_INPUTS(task->pass.kind) == 1)
+        pf_cuda_pass_on_chip(plan, task);
+    else
+        pf_cuda_pass_by_lines(plan, task);
+
+    if (task->pass.kind == PF_GRADIENT) {
+        pf_task residuals = *task;
+        residuals.block.waves = plan->scratch;
+        pf_cuda_add_to_object(plan, &residuals, task->pass.gradient);
+        pf_cuda_add_to_probe(plan, &residuals);
+    }
+}

@@ -1,0 +1,85 @@
+/* cuFFT, held to the work area that the memory plan has counted. */
+#include "kernels/cuda/plan.h"
+
+#include "base/text.h"
+
+static bool check(const pf_plan *plan, cufftResult result, const char *action) {
+    return result == CUFFT_SUCCESS ||
+           pf_fail(plan->device->base.pool.context, PF_NO_RESOURCE,
+                   "%s: cuFFT failed to %s for a side of %d (its error %d)",
+                   plan->device->base.name, action, plan->spec.side, (int)result);
+}
+
+/* Returns the work area that the new handle needs; negative, with no handle, after a failure. */
+static int64_t make_handle(const pf_plan *plan, int64_t batch, cufftHandle *handle) {
+    long long shape[] = {plan->spec.side, plan->spec.side};
+    size_t work = 0;
+    if (!check(plan, cufftCreate(handle), "start"))
+        return -1;
+    if (check(plan, cufftSetAutoAllocation(*handle, 0), "plan") &&
+        check(
+            plan,
+            cufftMakePlanMany64(*handle, 2, shape, NULL, 1, 0, NULL, 1, 0, CUFFT_C2C, batch, &work),
+            "plan") &&
+        check(plan, cufftSetWorkArea(*handle, plan->work_area), "plan") &&
+        check(plan, cufftSetStream(*handle, plan->device->streams[PF_COMPUTE]), "plan"))
+        return (int64_t)work;
+    cufftDestroy(*handle);
+    return -1;
+}
+
+static const pf_cached_transform *transform_for(pf_plan *plan, int64_t planes) {
+    for (int i = 0; i < PF_CACHED_TRANSFORMS; i++)
+        if (plan->transforms[i].planes == planes)
+            return &plan->transforms[i];
+    pf_cached_transform made = {planes, planes};
+    int64_t work;
+    while ((work = make_handle(plan, made.batch, &made.handle)) > plan->work_bytes) {
+        cufftDestroy(made.handle);
+        if (made.batch == 1) {
+            pf_fail(
+                plan->device->base.pool.context, PF_NO_RESOURCE,
+                "cuFFT wants %s to work on one frame of %d pixels, more than the %s planned; crop "
+                "the frames to a side with smaller prime factors",
+                pf_bytes((double)work).text, plan->spec.side,
+                pf_bytes((double)plan->work_bytes).text);
+            return NULL;
+        }
+        made.batch =
+            pf_clamp((int64_t)((double)made.batch * (double)plan->work_bytes / (double)work), 1,
+                     made.batch - 1);
+    }
+    if (work < 0)
+        return NULL;
+    pf_cached_transform *slot = &plan->transforms[plan->transforms_made++ % PF_CACHED_TRANSFORMS];
+    if (slot->planes) {
+        cudaStreamSynchronize(plan->device->streams[PF_COMPUTE]);
+        cufftDestroy(slot->handle);
+    }
+    *slot = made;
+    return slot;
+}
+
+void pf_cuda_transform(pf_plan *plan, pf_complex *data, int64_t planes, bool inverse) {
+    int64_t area = (int64_t)plan->spec.side * plan->spec.side;
+    while (planes > 0 && pf_cuda_is_well(plan->device)) {
+        const pf_cached_transform *transform = transform_for(plan, planes);
+        for (; transform && planes >= transform->batch; planes -= transform->batch) {
+            check(plan,
+                  cufftExecC2C(transform->handle, (cufftComplex *)data, (cufftComplex *)data,
+                               inverse ? CUFFT_INVERSE : CUFFT_FORWARD),
+                  "run");
+            data += transform->batch * area;
+        }
+    }
+}
+
+void pf_cuda_transform_probe(pf_plan *plan, pf_complex *probe, bool inverse) {
+    pf_cuda_transform(plan, probe, plan->spec.probe_modes, inverse);
+}
+
+void pf_cuda_free_transforms(pf_plan *plan) {
+    for (int i = 0; i < PF_CACHED_TRANSFORMS; i++)
+        if (plan->transforms[i].planes)
+            cufftDestroy(plan->transforms[i].handle);
+}

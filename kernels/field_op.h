@@ -1,0 +1,151 @@
+/* Operations on whole fields (an object, a probe, their gradients), one pixel at a time. */
+#pragma once
+
+#include "base/maths.h"
+
+typedef enum {
+    PF_COMBINE,      /* out = s a + t b */
+    PF_CHIRP,        /* out = a exp(i (s y² + t x²)), about the pixel (rows, columns) div 2 */
+    PF_KEEP_DISC,    /* out = t a within the squared radius s of the middle, else 0 */
+    PF_KEEP_BAND,    /* the same about frequency 0 of a spectrum */
+    PF_AVERAGE,      /* out = (s a + b) / (s + weight), its modulus clipped */
+    PF_PRECONDITION, /* out = a / sqrt(weight + s) */
+    PF_ROUGHEN,      /* out = a + s DᵀD b */
+    PF_FILTER,       /* out = a, filtered along one axis */
+    PF_ADD_REALS,    /* reals_out += weight, in one plane */
+} pf_map_kind;
+
+typedef enum {
+    PF_DOT,       /* ⟨a, b⟩ */
+    PF_DISTANCE,  /* ‖a − b‖² */
+    PF_ROUGHNESS, /* ⟨Da, Db⟩ */
+} pf_reduce_kind;
+
+/* out(n) = Σ taps[i] a(n + offset + i), with a mirrored at its edges. */
+typedef struct {
+    const float *taps;
+    int count, offset;
+    bool vertical;
+    bool repeat_edge; /* … b a | a b … and not … b | a b … */
+    pf_range kept;    /* along the axis; out is 0 elsewhere */
+} pf_filter;
+
+typedef struct {
+    int64_t planes, rows, columns;
+    pf_complex *out;
+    const pf_complex *a, *b;
+    const float *weight;
+    float *reals_out;
+    double s, t;
+    float least, most; /* modulus, for PF_AVERAGE */
+    pf_filter filter;
+    pf_range summed; /* the rows that a reduction covers */
+} pf_field_op;
+
+PF_INLINE int64_t pf_mirror(int64_t index, int64_t length, bool repeat_edge) {
+    if (index >= 0 && index < length)
+        return index;
+    int64_t period = repeat_edge ? 2 * length : PF_MAX(2 * length - 2, 1);
+    index = pf_wrap(index, period);
+    return index < length ? index : period - index - repeat_edge;
+}
+
+PF_INLINE pf_complex pf_filtered(const pf_field_op *op, int64_t at, int64_t y, int64_t x) {
+    const pf_filter *filter = &op->filter;
+    int64_t n = filter->vertical ? y : x, length = filter->vertical ? op->rows : op->columns;
+    int64_t stride = filter->vertical ? op->columns : 1;
+    const pf_complex *line = op->a + at - n * stride;
+    pf_complex sum = pf_make(0, 0);
+    if (n < filter->kept.begin || n >= filter->kept.end)
+        return sum;
+    for (int i = 0; i < filter->count; i++) {
+        int64_t from = pf_mirror(n + filter->offset + i, length, filter->repeat_edge);
+        sum = pf_mix(1, sum, filter->taps[i], line[from * stride]);
+    }
+    return sum;
+}
+
+/* The sum of a pixel's differences from its up to four neighbours. */
+PF_INLINE pf_complex pf_laplacian(const pf_field_op *op, const pf_complex *pixel, int64_t y,
+                                  int64_t x) {
+    pf_complex up = pixel[y > 0 ? -op->columns : 0], left = pixel[x > 0 ? -1 : 0];
+    pf_complex down = pixel[y + 1 < op->rows ? op->columns : 0];
+    pf_complex right = pixel[x + 1 < op->columns ? 1 : 0];
+    return pf_add(pf_add(pf_sub(*pixel, up), pf_sub(*pixel, down)),
+                  pf_add(pf_sub(*pixel, left), pf_sub(*pixel, right)));
+}
+
+PF_INLINE pf_complex pf_averaged(const pf_field_op *op, pf_complex old, pf_complex sum,
+                                 float weight) {
+    /* With no light and no inertia there is nothing to go by, so the pixel stays. */
+    float inertia = (float)op->s, total = inertia + weight;
+    pf_complex value = total < 1e-30f ? old : pf_scale(1 / total, pf_mix(inertia, old, 1, sum));
+    if (op->least <= 0 && op->most == INFINITY)
+        return value;
+    float modulus = sqrtf(pf_norm(value));
+    if (modulus < op->least)
+        return modulus > 0 ? pf_scale(op->least / modulus, value) : pf_make(op->least, 0);
+    return modulus > op->most ? pf_scale(op->most / modulus, value) : value;
+}
+
+PF_INLINE bool pf_is_kept(pf_map_kind kind, const pf_field_op *op, int64_t y, int64_t x) {
+    /* In half pixels, as the middle of an even side lies between two. */
+    int64_t u = kind == PF_KEEP_BAND ? 2 * pf_frequency(y, op->rows) : 2 * y + 1 - op->rows;
+    int64_t v = kind == PF_KEEP_BAND ? 2 * pf_frequency(x, op->columns) : 2 * x + 1 - op->columns;
+    return (double)(u * u + v * v) < 4 * op->s;
+}
+
+PF_INLINE void pf_map_pixel(pf_map_kind kind, const pf_field_op *op, int64_t plane, int64_t y,
+                            int64_t x) {
+    int64_t flat = y * op->columns + x, at = plane * op->rows * op->columns + flat;
+    switch (kind) {
+    case PF_COMBINE:
+        op->out[at] = pf_mix((float)op->s, op->a[at], (float)op->t, op->b[at]);
+        break;
+    case PF_CHIRP: {
+        int64_t u = y - op->rows / 2, v = x - op->columns / 2;
+        op->out[at] =
+            pf_mul(pf_polar(1, op->s * (double)(u * u) + op->t * (double)(v * v)), op->a[at]);
+        break;
+    }
+    case PF_KEEP_DISC:
+    case PF_KEEP_BAND:
+        op->out[at] =
+            pf_is_kept(kind, op, y, x) ? pf_scale((float)op->t, op->a[at]) : pf_make(0, 0);
+        break;
+    case PF_AVERAGE:
+        op->out[at] = pf_averaged(op, op->a[at], op->b[at], op->weight[flat]);
+        break;
+    case PF_PRECONDITION: {
+        float light = op->weight[flat] + (float)op->s;
+        op->out[at] = pf_scale(light > 0 ? 1 / sqrtf(light) : 0, op->a[at]);
+        break;
+    }
+    case PF_ROUGHEN:
+        op->out[at] = pf_mix(1, op->a[at], (float)op->s, pf_laplacian(op, op->b + at, y, x));
+        break;
+    case PF_FILTER:
+        op->out[at] = pf_filtered(op, at, y, x);
+        break;
+    case PF_ADD_REALS:
+        op->reals_out[flat] += op->weight[flat];
+        break;
+    }
+}
+
+PF_INLINE double pf_wide_dot(pf_complex a, pf_complex b) {
+    return (double)a.re * b.re + (double)a.im * b.im;
+}
+
+PF_INLINE double pf_reduce_pixel(pf_reduce_kind kind, const pf_field_op *op, int64_t plane,
+                                 int64_t y, int64_t x) {
+    int64_t at = (plane * op->rows + y) * op->columns + x;
+    pf_complex a = op->a[at], b = op->b[at];
+    if (kind == PF_DOT)
+        return pf_wide_dot(a, b);
+    if (kind == PF_DISTANCE)
+        return pf_wide_dot(pf_sub(a, b), pf_sub(a, b));
+    int64_t down = at + (y + 1 < op->rows ? op->columns : 0), right = at + (x + 1 < op->columns);
+    return pf_wide_dot(pf_sub(op->a[down], a), pf_sub(op->b[down], b)) +
+           pf_wide_dot(pf_sub(op->a[right], a), pf_sub(op->b[right], b));
+}

@@ -1,0 +1,260 @@
+/* The mathematics of one pixel of one frame, shared by every back end.
+ *
+ * Every pass has the same shape: make waves (pf_wave_in), propagate them, add up their modes
+ * (pf_add_moments), compare with the counts (pf_detect) and, for some, multiply by the resulting
+ * factor and propagate back. Callers give `kind` as a constant, so the other kinds compile away. */
+#pragma once
+
+#include "kernels/pass.h"
+
+#ifdef __CUDACC__
+#define PF_PIXEL static __device__ __forceinline__
+#define PF_UNROLL _Pragma("unroll")
+/* The hardware's own operations are good to 2 ulp, and several times cheaper than IEEE's. */
+PF_PIXEL float pf_divide(float a, float b) {
+    return __fdividef(a, b);
+}
+PF_PIXEL float pf_root(float a) {
+    float root;
+    asm("sqrt.approx.ftz.f32 %0, %1;" : "=f"(root) : "f"(a));
+    return root;
+}
+/* A value that no thread writes during the kernel. */
+PF_PIXEL pf_complex pf_fetch(const pf_complex *address) {
+    float2 z = __ldg(reinterpret_cast<const float2 *>(address));
+    return pf_make(z.x, z.y);
+}
+#else
+#define PF_PIXEL PF_INLINE
+#define PF_UNROLL
+PF_PIXEL float pf_divide(float a, float b) {
+    return a / b;
+}
+PF_PIXEL float pf_root(float a) {
+    return sqrtf(a);
+}
+PF_PIXEL pf_complex pf_fetch(const pf_complex *address) {
+    return pf_make(address->re, address->im);
+}
+#endif
+
+/* Macros, as they size arrays in both languages. */
+#define PF_INPUTS(kind) ((kind) >= PF_LINE ? 3 : 1)
+#define PF_MOMENTS(kind) ((kind) == PF_FULL_LINE ? 5 : (kind) == PF_LINE ? 3 : 1)
+#define PF_TERMS(kind)                                                                             \
+    ((kind) == PF_FULL_LINE ? 9 : (kind) == PF_LINE ? 3 : (kind) == PF_MEASURE ? 2 : 1)
+#define PF_RETURNS(kind) ((kind) == PF_PROJECT || (kind) == PF_GRADIENT)
+
+PF_INLINE int pf_modes(const pf_model *model) {
+    return model->probe_modes * model->object_modes;
+}
+
+PF_INLINE int64_t pf_area(const pf_model *model) {
+    return (int64_t)model->side * model->side;
+}
+
+/* The entry in the table of sums for a frame of the block. */
+PF_INLINE double *pf_frame_sum(const pf_task *task, int row, int64_t frame) {
+    return task->model.sums + row * task->model.frames + task->block.first + frame;
+}
+
+/* The rows of that table in which a pass leaves its terms. */
+PF_INLINE pf_range pf_term_rows(const pf_pass *pass) {
+    pf_range rows = {0, PF_TERMS(pass->kind)};
+    if (pass->kind == PF_MEASURE) {
+        rows.begin = pass->floating ? PF_SUM_FIT : PF_SUM_PHOTON;
+        rows.end = rows.begin + (pass->floating ? 2 : 1);
+    }
+    return rows;
+}
+
+/* ---- In the sample's plane ---- */
+
+/* Where pixel (y, 0) of one mode of one frame lies in the probe, the object and the waves. */
+typedef struct {
+    int64_t probe, object, wave;
+} pf_row;
+
+PF_PIXEL pf_row pf_row_at(const pf_task *task, int64_t frame, int mode, int y) {
+    const pf_model *model = &task->model;
+    pf_corner corner = model->corners[task->block.first + frame];
+    int k = model->object_modes == 1 ? mode : mode / model->object_modes;
+    int l = mode - k * model->object_modes;
+    pf_row row = {
+        ((int64_t)k * model->side + y) * model->side,
+        (l * model->rows + corner.y + y) * model->columns + corner.x,
+        ((frame * pf_modes(model) + mode) * model->side + y) * model->side,
+    };
+    return row;
+}
+
+PF_PIXEL pf_complex pf_product(const pf_task *task, pf_row row, int x) {
+    return pf_mul(pf_fetch(task->model.probe + row.probe + x),
+                  pf_fetch(task->model.object + row.object + x));
+}
+
+/* The wave to propagate. A line pass has three: the model's terms in τ⁰, τ¹ and τ². */
+PF_PIXEL pf_complex pf_wave_in(pf_pass_kind kind, int input, const pf_task *task, pf_row row,
+                               int x) {
+    const pf_pass *pass = &task->pass;
+    float unit = task->model.unit;
+    if (kind == PF_PROJECT) {
+        const pf_complex *wave = task->block.waves + row.wave + x;
+        return pf_mix(unit * pass->c, pf_product(task, row, x), unit * (1 - pass->c), *wave);
+    }
+    if (input == 0)
+        return pf_scale(unit, pf_product(task, row, x));
+    pf_complex probe_step = pf_scale(pass->stride, pf_fetch(pass->probe_step + row.probe + x));
+    pf_complex object_step = pf_scale(pass->stride, pf_fetch(pass->object_step + row.object + x));
+    if (input == 2)
+        return pf_scale(unit, pf_mul(probe_step, object_step));
+    return pf_mix(unit, pf_mul(pf_fetch(task->model.probe + row.probe + x), object_step), unit,
+                  pf_mul(probe_step, pf_fetch(task->model.object + row.object + x)));
+}
+
+/* The new exit wave is PO + this times the correction that came back. The power bound is linear in
+ * the wave, so it is applied here, when the whole frame's error is known. */
+PF_PIXEL float pf_correction_weight(const pf_pass *pass, float error) {
+    return error > pass->power_bound ? pass->b * (1 - sqrtf(pass->power_bound / error)) : 0;
+}
+
+PF_PIXEL pf_complex pf_wave_out(const pf_task *task, pf_row row, int x, float weight,
+                                pf_complex correction) {
+    return pf_mix(1, pf_product(task, row, x), weight, correction);
+}
+
+/* ---- In the detector's plane ---- */
+
+/* The model's intensity as a polynomial in the step τ. */
+typedef struct {
+    float of[5];
+} pf_moments;
+
+/* Adds one mode: `value` is the transform of wave `input`, `first` and `second` those before it. */
+PF_PIXEL void pf_add_moments(pf_pass_kind kind, int input, pf_complex value, pf_complex first,
+                             pf_complex second, pf_moments *moments) {
+    if (input == 0) {
+        moments->of[0] += pf_norm(value);
+    } else if (input == 1) {
+        moments->of[1] += 2 * pf_dot(first, value);
+        moments->of[2] += pf_norm(value);
+    } else {
+        moments->of[2] += 2 * pf_dot(first, value);
+        if (kind == PF_FULL_LINE) {
+            moments->of[3] += 2 * pf_dot(second, value);
+            moments->of[4] += pf_norm(value);
+        }
+    }
+}
+
+/* Negative where the pixel is masked. */
+PF_PIXEL float pf_count_at(const void *counts, bool compact, int64_t index) {
+    if (!compact)
+        return ((const float *)counts)[index];
+    int count = ((const uint16_t *)counts)[index];
+    return count == PF_MASKED_16 ? PF_MASKED : (float)count;
+}
+
+/* What pf_detect() needs to know of the frame: 1 / valid pixels, or the floating scale γ. */
+PF_PIXEL float pf_frame_scale(pf_pass_kind kind, const pf_task *task, int64_t frame) {
+    if (kind == PF_PROJECT)
+        return 1 / fmaxf(1, (float)*pf_frame_sum(task, PF_SUM_VALID, frame));
+    if (kind == PF_MEASURE || !task->pass.floating)
+        return 1;
+    double above = *pf_frame_sum(task, PF_SUM_FIT, frame);
+    double below = *pf_frame_sum(task, PF_SUM_FIT + 1, frame);
+    float ratio = below > 0 ? (float)(above / below) : 1;
+    return task->pass.noise == PF_EUCLID ? ratio * ratio : ratio;
+}
+
+/* A noise model's cost at one pixel and its Taylor coefficients in the intensity. */
+typedef struct {
+    float cost, slope, curvature;
+} pf_misfit;
+
+PF_PIXEL float pf_gaussian_weight(float renormalization, float count) {
+    return pf_divide(renormalization * renormalization, 1 + renormalization * count);
+}
+
+PF_PIXEL pf_misfit pf_misfit_of(pf_noise noise, float renormalization, float model, float count) {
+    pf_misfit misfit;
+    if (noise == PF_GAUSSIAN) {
+        float weight = pf_gaussian_weight(renormalization, count), excess = model - count;
+        misfit.cost = weight * excess * excess;
+        misfit.slope = 2 * weight * excess;
+        misfit.curvature = weight;
+    } else if (noise == PF_POISSON) {
+        /* The cost leaves out its value at model = count, which would drown it in a float. */
+        float mean = model + 1e-6f, ratio = pf_divide(count, mean), excess = mean - count;
+        float logarithm = ratio > 2 ? logf(1 / ratio) : log1pf(excess / fmaxf(count, 1e-20f));
+        misfit.cost = excess - (count > 0 ? count * logarithm : 0);
+        misfit.slope = 1 - ratio;
+        misfit.curvature = pf_divide(0.5f * ratio, mean);
+    } else {
+        float amplitude = pf_root(model + 1e-12f), measured = pf_root(count);
+        float ratio = pf_divide(measured, amplitude);
+        misfit.cost = (amplitude - measured) * (amplitude - measured);
+        misfit.slope = 1 - ratio;
+        misfit.curvature = pf_divide(0.25f * ratio, model + 1e-12f);
+    }
+    return misfit;
+}
+
+typedef struct {
+    float factor;               /* for every mode, before the way back */
+    float terms[PF_MOST_TERMS]; /* to be summed over the frame */
+} pf_detection;
+
+/* The numerator and denominator of the scale that lowers the cost most. */
+PF_PIXEL void pf_fit_terms(pf_noise noise, float renormalization, float model, float count,
+                           float *terms) {
+    float weight = noise == PF_GAUSSIAN ? pf_gaussian_weight(renormalization, count) * model : 1;
+    terms[0] = noise == PF_EUCLID ? pf_root(model) * pf_root(count) : weight * count;
+    terms[1] = weight * model;
+}
+
+/* The coefficients of slope δ + curvature δ², where δ(τ) is the change in intensity. */
+PF_PIXEL void pf_line_terms(pf_pass_kind kind, pf_misfit misfit, pf_moments moments, float scale,
+                            float *terms) {
+    PF_UNROLL
+    for (int i = 1; i < PF_MOMENTS(kind); i++) {
+        terms[i] += misfit.slope * (scale * moments.of[i]);
+        PF_UNROLL
+        for (int j = 1; j < PF_MOMENTS(kind); j++)
+            if (i + j < PF_TERMS(kind))
+                terms[i + j] +=
+                    misfit.curvature * (scale * moments.of[i]) * (scale * moments.of[j]);
+    }
+    terms[PF_SUM_CURVATURE] = misfit.curvature * (scale * moments.of[1]) * (scale * moments.of[1]);
+}
+
+PF_PIXEL pf_detection pf_detect(pf_pass_kind kind, pf_noise noise, const pf_task *task,
+                                pf_moments moments, float count, float scale) {
+    pf_detection found = {0, {0}};
+    bool valid = count >= 0;
+    float model = moments.of[0], renormalization = task->pass.renormalization;
+    count = valid ? count : 0;
+    if (kind == PF_PROJECT) {
+        float amplitude = pf_root(model), measured = pf_root(count);
+        found.terms[0] = scale * (amplitude - measured) * (amplitude - measured);
+        found.factor = pf_divide(measured - amplitude, amplitude + 1e-10f);
+    } else if (kind == PF_MEASURE && task->pass.floating) {
+        pf_fit_terms(noise, renormalization, model, count, found.terms);
+    } else if (kind == PF_MEASURE) {
+        found.terms[0] = pf_misfit_of(PF_GAUSSIAN, 1, model, count).cost;
+    } else {
+        pf_misfit misfit = pf_misfit_of(noise, renormalization, scale * model, count);
+        if (kind == PF_GRADIENT) {
+            found.terms[0] = misfit.cost;
+            found.factor = scale * misfit.slope;
+        } else {
+            pf_line_terms(kind, misfit, moments, scale, found.terms);
+        }
+    }
+    /* A masked pixel keeps the model's value, and adds nothing to any cost or gradient. */
+    found.factor = valid ? task->model.unit * found.factor : 0;
+    PF_UNROLL
+    for (int i = 0; i < PF_TERMS(kind); i++)
+        found.terms[i] = valid ? found.terms[i] : 0;
+    return found;
+}

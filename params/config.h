@@ -1,0 +1,160 @@
+/* A validated config. docs/parameters.md says what each key means. */
+#pragma once
+
+#include "base/data_config.h"
+#include "base/value.h"
+
+/* The structs under a tree of free labels, sorted by label. Each starts as pf_labelled does. */
+typedef struct {
+    int64_t count;
+    void *items;
+} pf_label_list;
+
+typedef struct {
+    pf_presence presence;
+    const char *label;
+    const char *name; /* as typed */
+} pf_labelled;
+
+typedef enum { PF_FLAT_MODEL, PF_RECON_MODEL, PF_STXM_MODEL } pf_start_model;
+typedef enum { PF_NO_FORM, PF_CIRCLE, PF_RECTANGLE } pf_aperture_form;
+typedef enum { PF_FULL_SCAN = 1, PF_VANILLA_SCAN } pf_scan_model;
+typedef enum { PF_FAR_FIELD, PF_NEAR_FIELD } pf_propagation;
+typedef enum { PF_DM = 1, PF_RAAR, PF_ML } pf_engine_kind;
+typedef enum { PF_ML_GAUSSIAN, PF_ML_POISSON, PF_ML_EUCLID } pf_ml_type;
+typedef enum { PF_QUADRATIC_LINE, PF_WHOLE_LINE } pf_line_order;
+typedef enum { PF_AUTO_DEVICE, PF_CPU_DEVICE, PF_CUDA_DEVICE } pf_device_type;
+typedef enum { PF_AUTO_KERNELS, PF_CUFFT_KERNELS } pf_kernel_choice;
+typedef enum { PF_MINIMAL_FORMAT, PF_DLS_FORMAT, PF_USED_PARAMS_FORMAT } pf_result_format;
+
+typedef struct {
+    pf_presence presence;
+    const char *rfile;
+} pf_recon_config;
+
+typedef struct {
+    pf_presence presence;
+    pf_numbers noise, power;
+} pf_diversity_config;
+
+typedef struct {
+    pf_presence presence;
+    int form; /* pf_aperture_form */
+    double size_m[2], offset_m[2], edge, rotate, central_stop;
+    pf_numbers diffuser;
+} pf_aperture_config;
+
+typedef struct {
+    pf_presence presence;
+    double focussed_m, parallel_m, spot_size_m;
+} pf_focus_config;
+
+typedef struct {
+    pf_presence presence;
+    int model; /* pf_start_model */
+    pf_recon_config recon;
+    double photons, size_m[2];
+    pf_aperture_config aperture;
+    pf_focus_config propagation;
+    pf_diversity_config diversity;
+} pf_illumination_config;
+
+typedef struct {
+    pf_presence presence;
+    int model; /* pf_start_model */
+    pf_recon_config recon;
+    double fill;
+    pf_diversity_config diversity;
+} pf_sample_config;
+
+typedef struct {
+    pf_presence presence;
+    int64_t probe_modes, object_modes;
+} pf_coherence_config;
+
+typedef struct {
+    pf_labelled is;
+    int model;       /* pf_scan_model */
+    int propagation; /* pf_propagation */
+    pf_coherence_config coherence;
+    pf_illumination_config illumination;
+    pf_sample_config sample;
+    const char *illumination_word, *sample_word; /* the short forms, already folded in */
+    pf_data_config data;
+} pf_scan_config;
+
+typedef struct {
+    pf_labelled is;
+    int kind; /* pf_engine_kind */
+    int64_t numiter, numiter_contiguous, probe_update_start;
+    double probe_support, probe_fourier_support;
+    bool record_local_error;
+
+    double alpha, beta, fourier_power_bound, fourier_relax_factor, overlap_converge_factor;
+    double object_inertia, probe_inertia, obj_smooth_std, probe_center_tol, clip_object[2];
+    int64_t overlap_max_iterations;
+    bool update_object_first, compute_log_likelihood;
+
+    int ml_type;    /* pf_ml_type */
+    int line_order; /* pf_line_order */
+    bool floating_intensities, reg_del2, scale_precond, wavefield_precond;
+    double intensity_renormalization, reg_del2_amplitude, smooth_gradient, smooth_gradient_decay;
+    double scale_probe_object, wavefield_delta_object, wavefield_delta_probe;
+} pf_engine_config;
+
+typedef struct {
+    pf_presence presence;
+    bool active;
+    int64_t interval;
+    const char *rfile;
+} pf_autosave_config;
+
+typedef struct {
+    pf_presence presence;
+    const char *home, *rfile, *benchmark;
+    int rformat; /* pf_result_format */
+    pf_autosave_config autosave;
+} pf_io_config;
+
+typedef struct {
+    pf_presence presence;
+    const char *type_text;
+    int type;    /* pf_device_type */
+    int index;   /* of the GPU, or -1 */
+    int kernels; /* pf_kernel_choice */
+    int64_t memory_limit, streams;
+} pf_device_config;
+
+typedef struct {
+    pf_presence presence;
+    int log_level; /* pf_log_level */
+    int64_t verbosity, frames_per_block, seed;
+    const char *run;
+    pf_io_config io;
+    pf_device_config device;
+    pf_label_list scans, engines;
+
+    pf_value *resolved;       /* every key that acts, with its value */
+    pf_value *ptypy_given;    /* what the user gave, less the keys that PtyPy does not know */
+    pf_value *ptypy_resolved; /* `resolved`, likewise */
+    pf_value *notices;        /* a list of lines */
+    pf_value *inputs;         /* a list of the files that it names for reading */
+} pf_config;
+
+static inline const pf_scan_config *pf_scan_config_at(const pf_config *config, int64_t index) {
+    return (const pf_scan_config *)config->scans.items + index;
+}
+
+static inline const pf_engine_config *pf_engine_config_at(const pf_config *config, int64_t index) {
+    return (const pf_engine_config *)config->engines.items + index;
+}
+
+/* Checks a bare parameter tree. Returns NULL with one failure that lists every fault. Relative
+ * input paths are looked for in the working directory, then in `folder` (may be NULL). */
+pf_config *pf_config_read(pf_pool *pool, const pf_value *tree, const char *folder);
+
+/* Splits the wrapped form into its tree and its `base_file`; a bare tree is returned as it is. */
+pf_value *pf_config_unwrap(pf_pool *pool, pf_value *document, const char **base_file);
+
+/* Sets a dotted key to a JSON value or, if `text` is not JSON, to that string. */
+bool pf_config_set(pf_pool *pool, pf_value *tree, const char *key, const char *text);

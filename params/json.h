@@ -1,0 +1,16 @@
+/* JSON text to values and back. */
+#pragma once
+
+#include "base/value.h"
+
+enum { PF_LARGEST_CONFIG = 16 << 20, PF_DEEPEST_CONFIG = 32 };
+
+/* Fails with the line and column of a fault; `origin` names the text in that message. A whole
+ * number becomes a PF_INTEGER however it was written. Duplicate keys are kept, for the validator.
+ */
+pf_value *pf_json_parse(pf_pool *pool, const char *text, size_t size, const char *origin);
+
+/* The same, but text that is not JSON gives NULL and no failure. */
+pf_value *pf_json_try(pf_pool *pool, const char *text);
+
+const char *pf_json_print(pf_pool *pool, const pf_value *value, bool indented);

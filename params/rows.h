@@ -1,0 +1,29 @@
+/* Short forms for the rows of the parameter table. IN names the struct that a table fills. */
+#pragma once
+
+#include "params/config.h"
+#include "params/key.h"
+
+#include <math.h>
+
+#define KEY(key, kind, member, ...)                                                                \
+    { .name = (key), .type = PF_KEY_##kind, .offset = offsetof(IN, member), __VA_ARGS__ }
+#define IDLE(key, ...)                                                                             \
+    { .name = (key), .type = PF_KEY_IDLE, __VA_ARGS__ }
+#define UNBUILT(key, ...)                                                                          \
+    { .name = (key), .type = PF_KEY_UNBUILT, __VA_ARGS__ }
+#define END                                                                                        \
+    { .name = NULL }
+
+#define DEFAULT(json) .fallback = (#json)
+#define HELP(text) .help = (text)
+#define FROM(least, most) .range = {(least), (most)}
+#define AT_LEAST(least) FROM(least, INFINITY)
+#define POSITIVE AT_LEAST(0), .flags = PF_KEY_ABOVE
+#define ONE_OF(...) .choices = ((const pf_choice[]){__VA_ARGS__, {NULL, 0}})
+#define NOT_BUILT(name)                                                                            \
+    { (name), PF_NOT_BUILT }
+
+#define UNUSED_IN_PTYPY HELP("PtyPy does not use it either")
+
+enum { MOST_MODES = 1024, LARGEST_SIDE = 32768, WIDEST_BLUR = 250 };

@@ -1,0 +1,89 @@
+/* The parameter table: the top level, `io` and `device`. */
+#include "params/rows.h"
+
+// clang-format off
+#define IN pf_autosave_config
+static const pf_key autosave_keys[] = {
+    KEY("active", BOOL, active, DEFAULT(true), HELP("Save the state while an engine runs.")),
+    KEY("interval", INTEGER, interval, AT_LEAST(-1),
+        HELP("Save before every so many iterations of an engine; never if 0 or less. "
+             "If null, about once a minute.")),
+    KEY("rfile", TEXT, rfile,
+        HELP("Where to, as a template like `io.rfile`. If null: with an interval, "
+             "`dumps/%(run)s/%(run)s_%(engine)s_%(iterations)04d.ptyr`; without, one file beside the "
+             "result, which is removed when the run ends well.")),
+    END,
+};
+#undef IN
+
+#define IN pf_io_config
+static const pf_key io_keys[] = {
+    KEY("home", TEXT, home, DEFAULT("./"), HELP("The folder that relative output paths start from.")),
+    KEY("rfile", TEXT, rfile, DEFAULT("recons/%(run)s/%(run)s_%(engine)s_%(iterations)04d.ptyr"),
+        .flags = PF_KEY_NULLABLE,
+        HELP("The result, written after each engine; none if null. `%(key)` and a printf conversion "
+             "stand for `run`, `engine`, `iteration` (within the engine), `iterations` (over all "
+             "engines), `numiter` or `duration`.")),
+    KEY("rformat", CHOICE, rformat, DEFAULT("minimal"),
+        ONE_OF({"minimal", PF_MINIMAL_FORMAT}, {"dls", PF_DLS_FORMAT},
+               {"used_params", PF_USED_PARAMS_FORMAT}, NOT_BUILT("fullflat")),
+        HELP("The other two also store every default, and `dls` the pixels' coordinates.")),
+    KEY("autosave", TREE, autosave, .keys = autosave_keys, HELP("Saving along the way.")),
+    KEY("benchmark", TEXT, benchmark,
+        HELP("If `all`, write the seconds that each stage took to `benchmark.json` in `io.home`.")),
+    IDLE("interaction", HELP("there is no interaction server")),
+    IDLE("autoplot", HELP("there is no live plot; `ptyforge plot` draws a result")),
+    END,
+};
+#undef IN
+
+#define IN pf_device_config
+static const pf_key device_keys[] = {
+    KEY("type", TEXT, type_text, DEFAULT("auto"),
+        HELP("`auto`, `cpu`, `cuda` or `cuda:N`. Only `auto` falls back on the CPU.")),
+    KEY("memory_limit", BYTES, memory_limit,
+        HELP("The most that each rank allocates on its device; K, M, G and T are powers of 1024. "
+             "If null, what is free.")),
+    KEY("streams", INTEGER, streams, DEFAULT(3), FROM(1, 16),
+        HELP("How many blocks may be under way at once when frames are streamed.")),
+    KEY("kernels", CHOICE, kernels, DEFAULT("auto"),
+        ONE_OF({"auto", PF_AUTO_KERNELS}, {"cufft", PF_CUFFT_KERNELS}),
+        HELP("`cufft` does without the fused kernels, as a check on them.")),
+    END,
+};
+#undef IN
+
+#define IN pf_config
+const pf_key pf_root_keys[] = {
+    KEY("verbose_level", CHOICE, log_level, DEFAULT("error"),
+        ONE_OF({"critical", PF_LOG_ERROR}, {"error", PF_LOG_NOTICE}, {"warn", PF_LOG_NOTICE},
+               {"warning", PF_LOG_NOTICE}, {"interactive", PF_LOG_NOTICE}, {"info", PF_LOG_INFO},
+               {"citation", PF_LOG_INFO}, {"inspect", PF_LOG_DEBUG}, {"debug", PF_LOG_DEBUG}),
+        HELP("`critical` (0) shows errors alone. `error` (1) adds warnings, notices, the device, the "
+             "memory plan and progress; `info` (3) the geometry and timings; `debug` (5) the rest.")),
+    KEY("verbose_level", INTEGER, verbosity, FROM(0, 5)),
+    KEY("run", TEXT, run,
+        HELP("The run's name in file templates. If null, the config's file name without its ending.")),
+    KEY("frames_per_block", INTEGER, frames_per_block, AT_LEAST(1),
+        HELP("Frames that move to and from the device together. If null or `auto`, it is chosen "
+             "from the free memory.")),
+    {.name = "frames_per_block", .type = PF_KEY_CHOICE, ONE_OF({"auto", 0}),
+     .flags = PF_KEY_OURS | PF_KEY_UNSTORED},
+    KEY("seed", INTEGER, seed, DEFAULT(0), AT_LEAST(0), .flags = PF_KEY_OURS,
+        HELP("Selects the random numbers of starting values and simulated scans.")),
+    {.name = "data_type", .type = PF_KEY_CHOICE, DEFAULT("single"), .flags = PF_KEY_UNSTORED,
+     ONE_OF({"single", 0}, NOT_BUILT("double")), HELP("Waves are complex64; sums are in double.")},
+    KEY("device", TREE, device, .keys = device_keys, .flags = PF_KEY_OURS, HELP("Where to compute.")),
+    KEY("io", TREE, io, .keys = io_keys, HELP("What to write.")),
+    KEY("scans", LABELLED, scans, .keys = pf_scan_keys, .size = sizeof(pf_scan_config),
+        .flags = PF_KEY_REQUIRED, HELP("Each scan has its own probe and object.")),
+    KEY("engines", LABELLED, engines, .keys = pf_engine_keys, .size = sizeof(pf_engine_config),
+        .fallback = "{\"engine00\": {\"name\": \"DM\", \"numiter\": 100}, "
+                    "\"engine01\": {\"name\": \"ML\", \"numiter\": 100}}",
+        HELP("They run one after another, in the order of their labels as text.")),
+    IDLE("min_frames_for_recon", DEFAULT(0), HELP("all frames are loaded before the first iteration")),
+    IDLE("ipython_kernel", DEFAULT(false), HELP("there is no Python kernel")),
+    IDLE("dry_run", DEFAULT(false), UNUSED_IN_PTYPY),
+    END,
+};
+// clang-format on

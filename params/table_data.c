@@ -1,0 +1,177 @@
+/* The parameter table: `scans.<label>.data`. */
+#include "params/rows.h"
+
+#define PTYD PF_ONLY(PF_PTYD_LOADER)
+#define HDF5 PF_ONLY(PF_HDF5_LOADER)
+#define SIMULATED PF_ONLY(PF_SIMULATED_LOADER)
+#define ARRAYS PF_ONLY(PF_ARRAY_LOADER)
+
+// clang-format off
+#define IN pf_dataset_config
+#define DATASET_KEYS(required)                                                                     \
+    KEY("file", INPUT, file, .flags = (required), HELP("An HDF5 file.")),                          \
+    KEY("key", TEXT, key, .flags = (required), HELP("A dataset in it."))
+#define MULTIPLIER_KEY                                                                             \
+    KEY("multiplier", REAL, multiplier, DEFAULT(1), HELP("Turns the value into keV or metres."))
+
+static const pf_key frames_keys[] = {DATASET_KEYS(PF_KEY_REQUIRED), END};
+static const pf_key dataset_keys[] = {DATASET_KEYS(0), END};
+static const pf_key length_keys[] = {DATASET_KEYS(0), MULTIPLIER_KEY, END};
+static const pf_key energy_keys[] = {
+    DATASET_KEYS(0),
+    MULTIPLIER_KEY,
+    KEY("offset", REAL, offset, DEFAULT(0), HELP("Added afterwards, in keV.")),
+    END,
+};
+static const pf_key mask_keys[] = {
+    DATASET_KEYS(0),
+    KEY("invert", BOOL, invert, DEFAULT(false), HELP("Valid where 0, as in CXI and NeXus.")),
+    END,
+};
+static const pf_key monitor_keys[] = {
+    DATASET_KEYS(0),
+    KEY("sigma", REAL, sigma, DEFAULT(3), POSITIVE,
+        HELP("A frame whose monitor is this many standard deviations off stays unscaled.")),
+    END,
+};
+#undef IN
+
+#define IN struct pf_bounding_box
+#define BOUNDS AT_LEAST(0), .length = {1, 2}, .flags = PF_KEY_WHOLE
+static const pf_key box_keys[] = {
+    KEY("slow_axis_bounds", NUMBERS, bounds[0], BOUNDS, HELP("The first and the end row of a raster.")),
+    KEY("fast_axis_bounds", NUMBERS, bounds[1], BOUNDS,
+        HELP("The same for its columns, or for a plain list of frames.")),
+    END,
+};
+#undef IN
+
+#define IN pf_positions_config
+static const pf_key positions_keys[] = {
+    KEY("file", INPUT, file, .flags = PF_KEY_REQUIRED, HELP("An HDF5 file.")),
+    KEY("slow_key", TEXT, keys[0], .flags = PF_KEY_REQUIRED, HELP("The row (y) coordinates.")),
+    KEY("fast_key", TEXT, keys[1], .flags = PF_KEY_REQUIRED, HELP("The column (x) coordinates.")),
+    KEY("slow_multiplier", REAL, multipliers[0], DEFAULT(1), HELP("To metres; may be negative.")),
+    KEY("fast_multiplier", REAL, multipliers[1], DEFAULT(1), HELP("To metres; may be negative.")),
+    KEY("slow_index", INTEGER, columns[0], AT_LEAST(0), HELP("Take this column of the dataset.")),
+    KEY("fast_index", INTEGER, columns[1], AT_LEAST(0), HELP("Take this column of the dataset.")),
+    KEY("bounding_box", TREE, bounding_box, .keys = box_keys, HELP("A part of the scan, by index.")),
+    KEY("skip", INTEGER, skip, DEFAULT(1), AT_LEAST(1), HELP("Keep every so manieth, on each axis.")),
+    END,
+};
+#undef IN
+
+#define IN struct pf_frame_order
+static const pf_key order_keys[] = {
+    KEY("indices", NUMBERS, indices, AT_LEAST(0), .flags = PF_KEY_WHOLE,
+        HELP("Among the frames that box, skip and filter leave.")),
+    END,
+};
+#undef IN
+
+#define IN pf_data_config
+#define SHAPE_KEY(...)                                                                             \
+    KEY("shape", PAIR, shape, FROM(1, LARGEST_SIDE), .flags = PF_KEY_WHOLE, __VA_ARGS__)
+#define CENTER_RULES ONE_OF({"fftshift", PF_CENTER_FFTSHIFT}, {"geometric", PF_CENTER_GEOMETRIC})
+#define CENTER_PIXEL_KEY KEY("center", PAIR, center, AT_LEAST(0), .flags = PF_KEY_BOTH)
+
+const pf_key pf_data_keys[] = {
+    KEY("name", CHOICE, loader, .flags = PF_KEY_SELECTS | PF_KEY_REQUIRED,
+        ONE_OF({"PtydScan", PF_PTYD_LOADER}, {"Hdf5Loader", PF_HDF5_LOADER},
+               {"Hdf5LoaderFast", PF_HDF5_LOADER}, {"MoonFlowerScan", PF_SIMULATED_LOADER},
+               {"Arrays", PF_ARRAY_LOADER}, NOT_BUILT("SwmrLoader"), NOT_BUILT("SimScan"),
+               NOT_BUILT("QuickScan"), NOT_BUILT("PtyScan"), NOT_BUILT("ALS5321Scan"),
+               NOT_BUILT("AMOScan"), NOT_BUILT("Bragg3dSimScan"), NOT_BUILT("cSAXSScan"),
+               NOT_BUILT("DiamondNexus"), NOT_BUILT("DiamondZMQLoader"), NOT_BUILT("DiProIFERMIScan"),
+               NOT_BUILT("EpsicHdf5Loader*"), NOT_BUILT("FliSpecScanMultexp"), NOT_BUILT("ID16AScan"),
+               NOT_BUILT("Nanomax*"), NOT_BUILT("Savu"), NOT_BUILT("UCLLaserScan")),
+        HELP("The loader. `MoonFlowerScan` simulates a scan; `Arrays` takes one from the memory of "
+             "a program that uses the library.")),
+    KEY("energy", REAL, energy_kev, POSITIVE,
+        HELP("In keV. If neither the config nor the file has it, 7.2, with a warning.")),
+    KEY("distance", REAL, distance_m, POSITIVE, HELP("Sample to detector in metres; likewise 7.19.")),
+    KEY("psize", PAIR, pixel_m, POSITIVE,
+        HELP("The detector pixel before binning, in metres; likewise 172e-6.")),
+    SHAPE_KEY(.only = PTYD | HDF5 | ARRAYS,
+        HELP("The window about the centre, in raw pixels, cut to a square. If null, the whole frame.")),
+    SHAPE_KEY(DEFAULT(128), .only = SIMULATED, HELP("The side of the simulated frames.")),
+    KEY("center", CHOICE, center_rule, DEFAULT("fftshift"), CENTER_RULES, .flags = PF_KEY_NULLABLE,
+        .only = HDF5 | SIMULATED | ARRAYS,
+        HELP("The beam's (row, column) in the raw frame: n div 2, (n - 1) / 2, or as given. "
+             "If null, see `auto_center`.")),
+    CENTER_PIXEL_KEY,
+    KEY("center", CHOICE, center_rule, CENTER_RULES, .only = PTYD, HELP("If null, the file's.")),
+    CENTER_PIXEL_KEY,
+    KEY("auto_center", SWITCH, auto_center,
+        HELP("Take the centre of mass as the centre. It is also taken if this and `center` are both "
+             "null. A given `center` wins, except in `Hdf5Loader` with a `shape`.")),
+    KEY("orientation", INTEGER, orientation, FROM(0, 7),
+        HELP("Transpose (4), then reverse the rows (2), then the columns (1); or those three flags.")),
+    KEY("orientation", NUMBERS, orientation_flags, .length = {3, 3}, .flags = PF_KEY_FLAGS),
+    KEY("rebin", INTEGER, rebin, DEFAULT(1), FROM(1, 32), HELP("Average squares of so many pixels.")),
+    KEY("num_frames", INTEGER, num_frames, AT_LEAST(1), .only = PTYD | ARRAYS,
+        HELP("Use no more frames than this.")),
+    KEY("num_frames", INTEGER, num_frames, DEFAULT(100), FROM(1, 1e8), .only = SIMULATED,
+        HELP("How many frames to simulate.")),
+    IDLE("num_frames", .only = HDF5, HELP("`Hdf5Loader` ignores it in PtyPy too; see `bounding_box`")),
+
+    KEY("source", INPUT, source, DEFAULT("file"), .only = PTYD,
+        HELP("The `.ptyd` file, whose geometry the config overrides. If `file`, `dfile` is read, "
+             "and its geometry overrides the config's.")),
+    KEY("dfile", INPUT, dfile, .only = PTYD, HELP("See `source`.")),
+    IDLE("dfile", .only = HDF5 | SIMULATED | ARRAYS, HELP("nothing is saved to it")),
+    UNBUILT("save", HELP("writing the prepared frames to a `.ptyd` file")),
+
+    KEY("intensities", TREE, intensities, .keys = frames_keys, .flags = PF_KEY_REQUIRED, .only = HDF5,
+        HELP("The frames, (N, H, W) or (A, B, H, W).")),
+    KEY("positions", TREE, positions, .keys = positions_keys, .flags = PF_KEY_REQUIRED, .only = HDF5,
+        HELP("One for each frame, or the two axes of a raster.")),
+    KEY("mask", TREE, mask, .keys = mask_keys, .only = HDF5,
+        HELP("Valid where not 0; one for all frames, or one each.")),
+    KEY("darkfield", TREE, darkfield, .keys = dataset_keys, .only = HDF5,
+        HELP("Subtracted first, down to 0; one for all frames, or one each.")),
+    KEY("flatfield", TREE, flatfield, .keys = dataset_keys, .only = HDF5,
+        HELP("Then the frames are divided by this.")),
+    KEY("normalisation", TREE, normalisation, .keys = monitor_keys, .only = HDF5,
+        HELP("Then each frame is scaled by the mean monitor value over its own.")),
+    KEY("framefilter", TREE, framefilter, .keys = dataset_keys, .only = HDF5,
+        HELP("A frame is kept where this is above 0.")),
+    KEY("frameorder", TREE, frameorder, .keys = order_keys, .only = HDF5,
+        HELP("Picks and orders frames.")),
+    KEY("recorded_energy", TREE, recorded_energy, .keys = energy_keys, .only = HDF5,
+        HELP("Overrides `energy`.")),
+    KEY("recorded_distance", TREE, recorded_distance, .keys = length_keys, .only = HDF5,
+        HELP("Overrides `distance`.")),
+    KEY("recorded_psize", TREE, recorded_psize, .keys = length_keys, .only = HDF5,
+        HELP("Overrides `psize`.")),
+    KEY("outer_index", INTEGER, outer_index, DEFAULT(0), AT_LEAST(0), .only = HDF5,
+        HELP("Which scan to take if the recorded energy has several values.")),
+    KEY("padding", NUMBERS, padding, FROM(0, LARGEST_SIDE), .length = {4, 4}, .flags = PF_KEY_WHOLE,
+        .only = HDF5, HELP("Masked pixels added at the top, bottom, left and right; `center` counts them.")),
+    KEY("electron_data", BOOL, electrons, DEFAULT(false), .only = HDF5 | ARRAYS,
+        HELP("`energy` is the kinetic energy of electrons.")),
+
+    KEY("model", CHOICE, pattern, DEFAULT("round"), .only = SIMULATED,
+        ONE_OF({"round", PF_ROUND_PATTERN}, {"spiral", PF_SPIRAL_PATTERN}, {"raster", PF_RASTER_PATTERN}),
+        HELP("The scan's pattern. A raster has (round(√`num_frames`) + 1)² points.")),
+    KEY("density", REAL, density, DEFAULT(0.2), FROM(0, 2), .flags = PF_KEY_ABOVE, .only = SIMULATED,
+        HELP("The step, as a share of the frame's side.")),
+    KEY("photons", REAL, photons, DEFAULT(1e8), FROM(0, 1e18), .flags = PF_KEY_ABOVE, .only = SIMULATED,
+        HELP("In the probe.")),
+    KEY("psf", REAL, psf, DEFAULT(0), FROM(0, WIDEST_BLUR), .only = SIMULATED,
+        HELP("The detector's Gaussian blur, in pixels.")),
+    KEY("add_poisson_noise", BOOL, poisson_noise, DEFAULT(true), .only = SIMULATED,
+        HELP("Draw counts, rather than take their means.")),
+    IDLE("add_poisson_noise", .only = PTYD | HDF5 | ARRAYS, UNUSED_IN_PTYPY),
+    IDLE("block_wait_count", DEFAULT(0), .only = SIMULATED, HELP("there are no live sources to imitate")),
+
+    IDLE("label", HELP("a scan is known by its label under `scans`")),
+    IDLE("min_frames", DEFAULT(1), HELP("all frames are loaded before the first iteration")),
+    IDLE("load_parallel", HELP("each rank always reads its own frames")),
+    IDLE("chunk_format", UNUSED_IN_PTYPY),
+    IDLE("experimentID", UNUSED_IN_PTYPY),
+    IDLE("version", UNUSED_IN_PTYPY),
+    UNBUILT("positions_theory", HELP("positions given in the config")),
+    END,
+};
+// clang-format on

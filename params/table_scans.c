@@ -1,0 +1,139 @@
+/* The parameter table: `scans.<label>`, but for its `data`. */
+#include "params/rows.h"
+
+#define FULL PF_ONLY(PF_FULL_SCAN)
+#define VANILLA PF_ONLY(PF_VANILLA_SCAN)
+
+// clang-format off
+#define IN pf_recon_config
+static const pf_key recon_keys[] = {
+    KEY("rfile", INPUT, rfile, HELP("The `.ptyr` file to start from.")),
+    IDLE("label", UNUSED_IN_PTYPY),
+    END,
+};
+#undef IN
+
+#define IN pf_diversity_config
+#define DIVERSITY_KEYS(...) {                                                                      \
+    KEY("noise", NUMBERS, noise, .length = {2, 4}, FROM(0, WIDEST_BLUR), .flags = PF_KEY_NULLABLE, \
+        __VA_ARGS__),                                                                              \
+    KEY("power", NUMBERS, power, DEFAULT(0.1), FROM(0, 1), .length = {1, MOST_MODES},              \
+        HELP("The power of each further mode against the first; the last value repeats.")),        \
+    UNBUILT("shift", HELP("shifted modes")),                                                       \
+    END,                                                                                           \
+}
+#define NOISE_HELP HELP("For all modes but the first: phase rms and feature size in pixels, then "  \
+                        "optionally the same for the modulus.")
+static const pf_key probe_diversity_keys[] = DIVERSITY_KEYS(NOISE_HELP, .fallback = "[0.5, 1.0]");
+static const pf_key object_diversity_keys[] = DIVERSITY_KEYS(NOISE_HELP);
+#undef IN
+
+#define IN pf_aperture_config
+static const pf_key aperture_keys[] = {
+    KEY("form", CHOICE, form, DEFAULT("circ"), ONE_OF({"circ", PF_CIRCLE}, {"rect", PF_RECTANGLE}),
+        .flags = PF_KEY_NULLABLE, HELP("Its shape; open if null.")),
+    KEY("size", PAIR, size_m, POSITIVE, HELP("Full width in metres. If null, a third of the frame.")),
+    KEY("edge", REAL, edge, DEFAULT(2), AT_LEAST(0), HELP("Softness of the rim, in pixels.")),
+    KEY("offset", PAIR, offset_m, DEFAULT(0), HELP("From the centre, in metres.")),
+    KEY("rotate", REAL, rotate, DEFAULT(0), HELP("In radians.")),
+    KEY("central_stop", REAL, central_stop, FROM(0, 1), HELP("A blocked core, as a share of `size`.")),
+    KEY("diffuser", NUMBERS, diffuser, .length = {2, 4}, FROM(0, WIDEST_BLUR),
+        HELP("Noise across the aperture, given like `diversity.noise`.")),
+    END,
+};
+#undef IN
+
+#define IN pf_focus_config
+static const pf_key focus_keys[] = {
+    KEY("focussed", REAL, focussed_m,
+        HELP("The aperture is a lens, this many metres before its focus.")),
+    KEY("parallel", REAL, parallel_m, HELP("Further free propagation in metres, of either sign.")),
+    KEY("spot_size", REAL, spot_size_m, POSITIVE,
+        HELP("The focus's width in metres; overrides `aperture.size`.")),
+    IDLE("antialiasing", DEFAULT(1), UNUSED_IN_PTYPY),
+    END,
+};
+#undef IN
+
+#define IN pf_illumination_config
+static const pf_key illumination_keys[] = {
+    KEY("model", CHOICE, model, .only = FULL,
+        ONE_OF({"recon", PF_RECON_MODEL}, {"stxm", PF_STXM_MODEL}, NOT_BUILT("moon")),
+        HELP("Ones if null; an earlier result's probe; or the mean frame propagated back.")),
+    KEY("recon", TREE, recon, .keys = recon_keys, .only = FULL, HELP("For the model `recon`.")),
+    KEY("photons", REAL, photons, POSITIVE, .only = FULL,
+        HELP("The power of all modes together. If null, the counts of the brightest frame. "
+             "A loaded probe keeps its own.")),
+    KEY("aperture", TREE, aperture, .keys = aperture_keys, .flags = PF_KEY_NULLABLE, .only = FULL,
+        HELP("None if null. A loaded probe passes one only if this key is given.")),
+    KEY("propagation", TREE, propagation, .keys = focus_keys, .only = FULL,
+        HELP("From the aperture to the sample.")),
+    KEY("diversity", TREE, diversity, .keys = probe_diversity_keys, .flags = PF_KEY_NULLABLE,
+        .only = FULL,
+        HELP("What tells the modes apart; nothing if null. Left out, it spares loaded modes.")),
+    KEY("size", PAIR, size_m, POSITIVE, .only = VANILLA,
+        HELP("The diameter of a disc of ones, in metres.")),
+    END,
+};
+#undef IN
+
+#define IN pf_sample_config
+static const pf_key sample_keys[] = {
+    KEY("model", CHOICE, model, .only = FULL,
+        ONE_OF({"recon", PF_RECON_MODEL}, {"stxm", PF_STXM_MODEL}, NOT_BUILT("sim"),
+               NOT_BUILT("flower"), NOT_BUILT("tree")),
+        HELP("`fill` if null; an earlier result's object; or transmission and phase from each "
+             "frame's sum and centre of mass.")),
+    KEY("fill", REAL, fill, DEFAULT(1), HELP("The value of a flat object.")),
+    KEY("recon", TREE, recon, .keys = recon_keys, .only = FULL, HELP("For the model `recon`.")),
+    KEY("diversity", TREE, diversity, .keys = object_diversity_keys, .flags = PF_KEY_NULLABLE,
+        .only = FULL, HELP("As for the probe.")),
+    IDLE("process", HELP("it would only add a constant phase to a flat object, and ruin a loaded one")),
+    IDLE("stxm", UNUSED_IN_PTYPY),
+    END,
+};
+#undef IN
+
+#define IN pf_coherence_config
+static const pf_key coherence_keys[] = {
+    KEY("num_probe_modes", INTEGER, probe_modes, DEFAULT(1), FROM(1, MOST_MODES),
+        HELP("Mutually incoherent probes.")),
+    KEY("num_object_modes", INTEGER, object_modes, DEFAULT(1), FROM(1, MOST_MODES),
+        HELP("Mutually incoherent objects.")),
+    UNBUILT("energies", DEFAULT([1]), HELP("several energies")),
+    IDLE("probe_dispersion", HELP("there is only one energy")),
+    IDLE("object_dispersion", HELP("there is only one energy")),
+    IDLE("spectrum", DEFAULT([1]), UNUSED_IN_PTYPY),
+    END,
+};
+#undef IN
+
+#define IN pf_scan_config
+const pf_key pf_scan_keys[] = {
+    KEY("name", CHOICE, model, DEFAULT("Full"), .flags = PF_KEY_SELECTS,
+        ONE_OF({"Full", PF_FULL_SCAN}, {"BlockFull", PF_FULL_SCAN}, {"GradFull", PF_FULL_SCAN},
+               {"BlockGradFull", PF_FULL_SCAN}, {"Vanilla", PF_VANILLA_SCAN},
+               {"BlockVanilla", PF_VANILLA_SCAN}, NOT_BUILT("OPRModel"), NOT_BUILT("BlockOPRModel"),
+               NOT_BUILT("Bragg3dModel")),
+        HELP("The scan model. The `Full` ones are all the same; `Vanilla` has one mode and plainer "
+             "starting values.")),
+    KEY("propagation", CHOICE, propagation, DEFAULT("farfield"),
+        ONE_OF({"farfield", PF_FAR_FIELD}, {"nearfield", PF_NEAR_FIELD}),
+        HELP("From the sample to the detector.")),
+    KEY("data", TREE, data, .keys = pf_data_keys, .flags = PF_KEY_REQUIRED,
+        HELP("The frames, their positions and the geometry.")),
+    KEY("coherence", TREE, coherence, .keys = coherence_keys, .only = FULL, HELP("Modes.")),
+    KEY("illumination", TREE, illumination, .keys = illumination_keys,
+        HELP("The starting probe: model, aperture, propagation, diversity, power. A `.ptyr` file's "
+             "name or `stxm` means that model and no further steps.")),
+    KEY("illumination", TEXT, illumination_word, .only = FULL),
+    KEY("sample", TREE, sample, .keys = sample_keys,
+        HELP("The starting object. A `.ptyr` file's name or `stxm` means that model.")),
+    KEY("sample", TEXT, sample_word, .only = FULL),
+    UNBUILT("resample", DEFAULT(1), HELP("a detector modelled finer than its pixels")),
+    UNBUILT("resolution", HELP("a forced object pixel")),
+    IDLE("tags", DEFAULT(["dummy"]), HELP("only the tag `empty` means anything, and that is refused")),
+    IDLE("ffttype", HELP("the device decides which FFT is used")),
+    END,
+};
+// clang-format on

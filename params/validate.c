@@ -1,0 +1,316 @@
+/* Walks a user's tree and the table side by side, noting every fault. */
+#include "params/validate.h"
+
+#include "base/maths.h"
+#include "params/form.h"
+#include "params/json.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_FAULTS_SHOWN = 100, MOST_LABELS = 1024, LONGEST_VALUE_SHOWN = 60 };
+
+/* A place in the three trees that validation writes out; see pf_config. NULL leaves one out. */
+typedef struct {
+    pf_value *resolved, *ptypy_resolved, *ptypy_given;
+} records;
+
+typedef struct {
+    const char *path;
+    const pf_value *given; /* or NULL */
+    char *target;          /* the struct to fill */
+    unsigned variants;
+    const pf_key *selector; /* the row that chose among the variants */
+    records out;
+} place;
+
+void pf_note_fault(pf_validator *validator, const char *path, const char *text) {
+    if (validator->fault_count++ < MOST_FAULTS_SHOWN)
+        pf_append(&validator->faults, "\n  %s: %s", path, text);
+}
+
+void pf_note_no_effect(pf_validator *validator, const char *path, const char *reason) {
+    pf_put_text(validator->pool, validator->notices, NULL,
+                pf_format(validator->pool, "%s has no effect here: %s", path, reason));
+}
+
+void pf_note_not_built(pf_validator *validator, const char *path, const char *what) {
+    pf_note_fault(validator, path,
+                  pf_format(validator->pool, "%s is valid in PtyPy but not built here", what));
+}
+
+static const char *path_to(pf_pool *pool, const place *at, const char *name) {
+    return pf_format(pool, "%s%s%s", at->path, *at->path ? "." : "", name);
+}
+
+static const char *show(pf_pool *pool, const pf_value *value) {
+    if (pf_is_number(value) && isinf(value->number))
+        return "a number that is too large";
+    const char *text = pf_json_print(pool, value, false);
+    if (strlen(text) <= LONGEST_VALUE_SHOWN)
+        return text;
+    return pf_format(pool, "%.*s...", LONGEST_VALUE_SHOWN, text);
+}
+
+static void note_wrong_value(pf_validator *validator, const char *path, const pf_key *key,
+                             const pf_value *value) {
+    pf_text text = {.pool = validator->pool};
+    pf_append(&text, "found %s; allowed: ", value ? show(validator->pool, value) : "no such key");
+    pf_key_describe(&text, key);
+    const char *nearest = NULL;
+    int least = INT_MAX;
+    for (const pf_choice *choice = key->choices;
+         value && value->kind == PF_STRING && choice && choice->name; choice++) {
+        int distance = pf_edit_distance(choice->name, value->text);
+        if (choice->value != PF_NOT_BUILT && distance < least) {
+            least = distance;
+            nearest = choice->name;
+        }
+    }
+    if (nearest)
+        pf_append(&text, "; did you mean \"%s\"?", nearest);
+    pf_note_fault(validator, path, pf_string(&text));
+}
+
+static void note_unknown_key(pf_validator *validator, const pf_key *table, const place *at,
+                             const pf_value *member) {
+    if (validator->fault_count >= MOST_FAULTS_SHOWN) {
+        validator->fault_count++;
+        return;
+    }
+    pf_text text = {.pool = validator->pool};
+    const pf_key *nearest = table, *elsewhere = NULL;
+    int least = INT_MAX;
+    PF_EACH_KEY (key, table) {
+        int distance = pf_edit_distance(key->name, member->name);
+        if (!pf_key_applies(key, at->variants)) {
+            elsewhere = distance == 0 ? key : elsewhere;
+        } else if (distance < least) {
+            least = distance;
+            nearest = key;
+        }
+    }
+    pf_append(&text, "unknown key, set to %s; ", show(validator->pool, member));
+    if (elsewhere) {
+        pf_append(&text, "it belongs to ");
+        pf_key_name_variants(&text, at->selector, elsewhere);
+    } else {
+        pf_append(&text, "did you mean \"%s\"?", nearest->name);
+    }
+    pf_note_fault(validator, path_to(validator->pool, at, member->name), pf_string(&text));
+}
+
+static bool check_single(pf_validator *validator, const place *at, const pf_value *member) {
+    const pf_value *first = pf_member(at->given, member->name);
+    if (first != member)
+        pf_note_fault(validator, path_to(validator->pool, at, member->name),
+                      pf_format(validator->pool, "duplicate key, set to %s and then to %s",
+                                show(validator->pool, first), show(validator->pool, member)));
+    return first == member;
+}
+
+static void check_names(pf_validator *validator, const pf_key *table, const place *at) {
+    PF_EACH (member, at->given) {
+        bool known = false;
+        PF_EACH_KEY (key, table)
+            known |= pf_key_applies(key, at->variants) && strcmp(key->name, member->name) == 0;
+        if (known)
+            check_single(validator, at, member);
+        else
+            note_unknown_key(validator, table, at, member);
+    }
+}
+
+/* Copies `value` into the records that take it, and returns the copies. */
+static records record(pf_pool *pool, records out, const pf_key *form, const char *name,
+                      const pf_value *value, bool given) {
+    bool shared = !(form->flags & PF_KEY_OURS);
+    return (records){
+        out.resolved ? pf_put_copy(pool, out.resolved, name, value) : NULL,
+        out.ptypy_resolved && shared ? pf_put_copy(pool, out.ptypy_resolved, name, value) : NULL,
+        out.ptypy_given && shared && given ? pf_put_copy(pool, out.ptypy_given, name, value) : NULL,
+    };
+}
+
+/* Whether an idle or unbuilt key asks for anything. */
+static bool is_harmless(pf_pool *pool, const pf_key *key, const pf_value *value) {
+    const pf_value *active = pf_member(value, "active");
+    if (value->kind == PF_NULL || (active && active->kind == PF_BOOL && active->number == 0))
+        return true;
+    if (value->kind == PF_TREE && value->count == 0)
+        return true;
+    return key->fallback && strcmp(pf_json_print(pool, value, false), key->fallback) == 0;
+}
+
+static void read_inert_key(pf_validator *validator, const pf_key *key, const place *at,
+                           const pf_value *given) {
+    pf_pool *pool = validator->pool;
+    if (!given)
+        return;
+    record(pool, (records){NULL, at->out.ptypy_resolved, at->out.ptypy_given}, key, key->name,
+           given, true);
+    if (is_harmless(pool, key, given))
+        return;
+    const char *path = path_to(pool, at, key->name);
+    if (key->type == PF_KEY_IDLE)
+        pf_note_no_effect(validator, path, key->help);
+    else
+        pf_note_not_built(validator, path,
+                          pf_format(pool, "%s (%s)", show(pool, given), key->help));
+}
+
+static void read_tree(pf_validator *validator, const pf_key *table, place at);
+
+static int by_label(const void *a, const void *b) {
+    return strcmp(((const pf_labelled *)a)->label, ((const pf_labelled *)b)->label);
+}
+
+static const pf_value empty_tree = {.kind = PF_TREE}, null_value = {.kind = PF_NULL};
+
+static void read_labelled(pf_validator *validator, const pf_key *key, const place *at) {
+    pf_pool *pool = validator->pool;
+    if (at->given->count == 0 || at->given->count > MOST_LABELS) {
+        pf_note_fault(validator, at->path,
+                      pf_format(pool, "found %lld blocks; allowed: 1 to %d",
+                                (long long)at->given->count, MOST_LABELS));
+        return;
+    }
+    pf_label_list *list = (pf_label_list *)at->target;
+    list->items = pf_alloc(pool, at->given->count, key->size);
+    if (!list->items)
+        return;
+    PF_EACH (member, at->given) {
+        place inner = {.path = path_to(pool, at, member->name), .given = member};
+        if (!check_single(validator, at, member))
+            continue;
+        if (member->kind != PF_TREE) {
+            note_wrong_value(validator, inner.path, &(pf_key[2]){{"", PF_KEY_TREE}}[0], member);
+            continue;
+        }
+        inner.target = (char *)list->items + (size_t)list->count++ * key->size;
+        inner.out = record(pool, at->out, key, member->name, &empty_tree, true);
+        const pf_value *name = pf_member(member, "name");
+        *(pf_labelled *)inner.target =
+            (pf_labelled){PF_GIVEN, member->name, name ? name->text : ""};
+        read_tree(validator, key->keys, inner);
+    }
+    qsort(list->items, (size_t)list->count, key->size, by_label);
+}
+
+/* Stores `value` as one form of a key. A tree that is absent still gets its defaults. */
+static void read_form(pf_validator *validator, const pf_key *form, const place *at,
+                      const pf_value *value, bool given, records out) {
+    pf_pool *pool = validator->pool;
+    if (form->type != PF_KEY_TREE && form->type != PF_KEY_LABELLED) {
+        pf_form_store(pool, form, value, validator->folder, at->target + form->offset);
+        if (form->type == PF_KEY_INPUT && given)
+            pf_put_text(pool, validator->inputs, NULL, *(const char **)(at->target + form->offset));
+        record(pool, out, form, form->name, pf_form_spelling(pool, form, value), given);
+        return;
+    }
+    place inner = *at;
+    inner.path = path_to(pool, at, form->name);
+    inner.given = value->kind == PF_TREE ? value : NULL;
+    inner.target += form->offset;
+    /* Left out, such a tree does not mean quite what its defaults do, so it stays left out. */
+    bool spelt_out = given || !(form->flags & PF_KEY_NULLABLE);
+    bool off = given && value->kind == PF_NULL;
+    inner.out = record(pool, spelt_out ? out : (records){0}, form, form->name,
+                       off ? &null_value : &empty_tree, given);
+    if (off)
+        inner.out = (records){0};
+    if (form->type == PF_KEY_TREE) {
+        *(pf_presence *)inner.target = inner.given ? PF_GIVEN : off ? PF_SWITCHED_OFF : PF_LEFT_OUT;
+        read_tree(validator, form->keys, inner);
+    } else if (inner.given) {
+        read_labelled(validator, form, &inner);
+    }
+}
+
+/* The form that takes `value`, or NULL with the fault noted. */
+static const pf_key *pick_form(pf_validator *validator, const pf_key *key, const place *at,
+                               const pf_value *value) {
+    const char *path = path_to(validator->pool, at, key->name);
+    for (const pf_key *form = key; form; form = pf_key_next_form(form)) {
+        if ((form != key && !pf_key_applies(form, at->variants)) || !pf_form_takes(form, value))
+            continue;
+        if (!form->choices || pf_key_choice(form, value->text)->value != PF_NOT_BUILT)
+            return form;
+        pf_note_not_built(validator, path, show(validator->pool, value));
+        return NULL;
+    }
+    note_wrong_value(validator, path, key, value);
+    return NULL;
+}
+
+static void read_key(pf_validator *validator, const pf_key *key, const place *at) {
+    bool applies = pf_key_applies(key, at->variants);
+    const pf_value *value = applies ? pf_member(at->given, key->name) : NULL;
+    if (key->type == PF_KEY_IDLE || key->type == PF_KEY_UNBUILT) {
+        read_inert_key(validator, key, at, value);
+        return;
+    }
+    if (value && value->kind == PF_NULL && !(key->flags & PF_KEY_NULLABLE))
+        value = NULL;
+    if (!value && applies && at->given && (key->flags & PF_KEY_REQUIRED))
+        note_wrong_value(validator, path_to(validator->pool, at, key->name), key, NULL);
+
+    bool given = value != NULL;
+    if (!given && key->fallback)
+        value = pf_json_try(validator->pool, key->fallback);
+    const pf_key *chosen = key;
+    if (value && value->kind != PF_NULL)
+        chosen = pick_form(validator, key, at, value);
+    for (const pf_key *form = key; form; form = pf_key_next_form(form))
+        if (form == chosen)
+            read_form(validator, form, at, value ? value : &null_value, given,
+                      applies ? at->out : (records){0});
+        else
+            read_form(validator, form, at, &null_value, false, (records){0});
+}
+
+static void read_tree(pf_validator *validator, const pf_key *table, place at) {
+    const pf_key *rest = table;
+    if (table->flags & PF_KEY_SELECTS) {
+        read_key(validator, rest++, &at);
+        int variant = *(const int *)(at.target + table->offset);
+        const pf_value *name = pf_member(at.given, table->name);
+        const pf_choice *choice = name && name->text ? pf_key_choice(table, name->text) : NULL;
+        if (choice && choice->value == PF_NOT_BUILT)
+            at.given = NULL; /* its keys are unknown to us, but not wrong */
+        at.variants = variant ? PF_ONLY(variant) : UINT_MAX;
+        at.selector = table;
+    }
+    check_names(validator, table, &at);
+    /* Rows of other variants go first, since they may share a member with one that applies. */
+    PF_EACH_KEY (key, rest)
+        if (key->help && !pf_key_applies(key, at.variants))
+            read_key(validator, key, &at);
+    PF_EACH_KEY (key, rest) {
+        bool undecided = at.variants == UINT_MAX && key->only;
+        if (!key->help || !pf_key_applies(key, at.variants))
+            continue;
+        place inner = at;
+        if (undecided && !pf_member(at.given, key->name))
+            inner.given = NULL; /* it may not be required after all */
+        read_key(validator, key, &inner);
+    }
+}
+
+void pf_validate_keys(pf_validator *validator, const pf_value *tree, pf_config *config) {
+    pf_pool *pool = validator->pool;
+    config->resolved = pf_put(pool, NULL, NULL, PF_TREE);
+    config->ptypy_resolved = pf_put(pool, NULL, NULL, PF_TREE);
+    config->ptypy_given = pf_put(pool, NULL, NULL, PF_TREE);
+    place root = {
+        .path = "",
+        .given = tree,
+        .target = (char *)config,
+        .out = {config->resolved, config->ptypy_resolved, config->ptypy_given},
+    };
+    read_tree(validator, pf_root_keys, root);
+    if (validator->fault_count > MOST_FAULTS_SHOWN)
+        pf_append(&validator->faults, "\n  and %d more",
+                  validator->fault_count - MOST_FAULTS_SHOWN);
+}

@@ -1,0 +1,99 @@
+"""Runs the program, and reads what it writes."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
+
+import h5py
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = Path(os.environ.get("PTYFORGE", ROOT / "build/ptyforge")).resolve()
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+# All ranks are on this machine, and may outnumber its cores.
+MPI_SETTINGS = {
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",
+    "ASAN_OPTIONS": "detect_leaks=0",  # Open MPI leaks
+}
+
+
+def flags(settings):
+    pairs = (settings or {}).items()
+    return [word for key, value in pairs for word in ("--set", f"{key}={json.dumps(value)}")]
+
+
+def ptyforge(*words, status=0, ranks=None, env=None, timeout=300, **options):
+    launcher = [*MPIRUN, "-n", str(ranks)] if ranks else []
+    done = subprocess.run(
+        [*launcher, PROGRAM, *map(str, words)],
+        capture_output=True,
+        text=True,
+        errors="replace",
+        env={**os.environ, **(MPI_SETTINGS if ranks else {}), **(env or {})},
+        timeout=timeout,
+        **options,
+    )
+    assert status is None or done.returncode == status, done.stderr
+    return done
+
+
+def write_config(config, name="job.json"):
+    if not isinstance(config, dict):
+        return config
+    Path(name).write_text(json.dumps(config))
+    return name
+
+
+def read_result(path, scan=0):
+    with h5py.File(path) as file:
+        content = file["content"]
+        name = sorted(content["obj"])[scan]
+        log = content["runtime/iter_info"]
+        return SimpleNamespace(
+            object=content["obj"][name]["data"][()],
+            probe=content["probe"][name]["data"][()],
+            origin=content["obj"][name]["_origin"][()],
+            pixel=content["obj"][name]["_psize"][()],
+            positions=content["positions"][name][()],
+            errors=np.array([log[entry]["error"][()] for entry in sorted(log)]),
+        )
+
+
+def reconstruct(config, *settings, **options):
+    """Runs a config, given as a tree or a path. The result has the summary and the log too."""
+    words = [word for some in settings for word in flags(some)]
+    done = ptyforge("run", write_config(config), "-o", "out.ptyr", "--json", *words, **options)
+    result = read_result("out.ptyr")
+    result.summary = json.loads(done.stdout or "null")
+    result.log = done.stderr
+    return result
+
+
+def refusal(config, *settings, status=2, command="run", **options):
+    words = [word for some in settings for word in flags(some)]
+    return ptyforge(command, write_config(config), *words, status=status, **options).stderr
+
+
+def distance(found, expected):
+    assert found.shape == expected.shape
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+def assert_close(found, expected, tolerance):
+    assert distance(found.object, expected.object) <= tolerance
+    assert distance(found.probe, expected.probe) <= tolerance
+    np.testing.assert_allclose(found.errors, expected.errors, rtol=tolerance, equal_nan=False)
+
+
+def assert_same_bits(found, expected):
+    assert np.isfinite(expected.object).all()
+    np.testing.assert_array_equal(found.object, expected.object)
+    np.testing.assert_array_equal(found.probe, expected.probe)
+    np.testing.assert_array_equal(found.errors[-1], expected.errors[-1])

@@ -1,0 +1,156 @@
+#include "random_task.h"
+
+#include "base/random.h"
+#include "kernels/pixel.h"
+
+static void *upload(pf_device *device, const void *data, int64_t bytes) {
+    void *copy = pf_device_alloc(device, PF_ON_DEVICE, bytes);
+    pf_device_copy_now(device, copy, data, bytes);
+    return copy;
+}
+
+static pf_complex *random_field(pf_device *device, pf_random *random, int64_t size, float mean,
+                                float spread) {
+    pf_pool pool = {.context = device->pool.context};
+    pf_complex *values = PF_NEW(&pool, pf_complex, size);
+    for (int64_t i = 0; i < size; i++) {
+        values[i].re = mean + spread * (float)(2 * pf_uniform(random) - 1);
+        values[i].im = spread * (float)(2 * pf_uniform(random) - 1);
+    }
+    pf_complex *field = upload(device, values, size * (int64_t)sizeof *values);
+    pf_pool_clear(&pool);
+    return field;
+}
+
+/* One pixel in twenty is masked, and so is all of the second frame of three or more. */
+static void make_counts(random_task *made, pf_random *random) {
+    const task_shape *shape = &made->shape;
+    pf_pool *pool = &made->device->pool;
+    int64_t area = (int64_t)shape->side * shape->side, size = shape->frames * area;
+    float *wide = PF_NEW(pool, float, size);
+    uint16_t *compact = PF_NEW(pool, uint16_t, size);
+    double *sums = PF_NEW(pool, double, (int64_t)PF_SUM_ROWS * shape->frames);
+    for (int64_t i = 0; i < size; i++) {
+        bool masked = pf_uniform(random) < 0.05 || (i / area == 1 && shape->frames > 2);
+        double count = 40 * pf_uniform(random) * pf_uniform(random);
+        compact[i] = masked ? PF_MASKED_16 : (uint16_t)count;
+        wide[i] = masked ? PF_MASKED : (float)count;
+        sums[(int64_t)PF_SUM_VALID * shape->frames + i / area] += !masked;
+    }
+    made->task.block.counts = shape->compact ? upload(made->device, compact, 2 * size)
+                                             : upload(made->device, wide, 4 * size);
+    made->task.model.sums =
+        upload(made->device, sums, (int64_t)sizeof *sums * PF_SUM_ROWS * shape->frames);
+}
+
+static void make_positions(random_task *made, pf_random *random) {
+    pf_model *model = &made->task.model;
+    pf_pool *pool = &made->device->pool;
+    int64_t *row_starts = PF_NEW(pool, int64_t, model->rows + 1);
+    made->corners = PF_NEW(pool, pf_corner, model->frames);
+    for (int64_t i = 0; i < model->frames; i++) {
+        made->corners[i].y =
+            (int32_t)(i * (model->rows - model->side) / PF_MAX(model->frames - 1, 1));
+        made->corners[i].x =
+            (int32_t)(pf_uniform(random) * (double)(model->columns - model->side + 1));
+        row_starts[made->corners[i].y + 1]++;
+    }
+    for (int64_t row = 0; row < model->rows; row++)
+        row_starts[row + 1] += row_starts[row];
+    model->corners =
+        upload(made->device, made->corners, model->frames * (int64_t)sizeof(pf_corner));
+    model->row_starts =
+        upload(made->device, row_starts, (model->rows + 1) * (int64_t)sizeof(int64_t));
+}
+
+static const pf_complex *make_transfer(pf_device *device, pf_random *random, int64_t area) {
+    pf_complex *transfer = PF_NEW(&device->pool, pf_complex, area);
+    for (int64_t i = 0; i < area; i++)
+        transfer[i] = pf_polar(1 / (double)area, 2 * M_PI * pf_uniform(random));
+    return upload(device, transfer, area * (int64_t)sizeof *transfer);
+}
+
+random_task make_random_task(pf_device *device, task_shape shape) {
+    pf_random random = {(uint64_t)shape.side};
+    shape.batch = shape.batch ? shape.batch : shape.frames;
+    int64_t area = (int64_t)shape.side * shape.side, rows = shape.side + 21,
+            columns = shape.side + 45;
+    random_task made = {
+        .device = device,
+        .shape = shape,
+        .object_size = shape.object_modes * rows * columns,
+        .probe_size = shape.probe_modes * area,
+        .wave_size = area * shape.frames * shape.probe_modes * shape.object_modes,
+    };
+    made.object = random_field(device, &random, made.object_size, 1, 0.4f);
+    made.probe = random_field(device, &random, made.probe_size, 0, 3);
+    made.probe_sum = pf_device_alloc(device, PF_ON_DEVICE, 8 * made.probe_size);
+    made.probe_weight = pf_device_alloc(device, PF_ON_DEVICE, 4 * area);
+    made.task.model = (pf_model){
+        shape.side,
+        shape.probe_modes,
+        shape.object_modes,
+        .unit = shape.near_field ? 1 : 1 / (float)shape.side,
+        .transfer = shape.near_field ? make_transfer(device, &random, area) : NULL,
+        .probe = made.probe,
+        .object = made.object,
+        .rows = rows,
+        .columns = columns,
+        .frames = shape.frames,
+    };
+    made.task.block = (pf_block){.compact = shape.compact,
+                                 .waves = random_field(device, &random, made.wave_size, 0, 3)};
+    made.task.pass.object_step = random_field(device, &random, made.object_size, 0, 0.4f);
+    made.task.pass.probe_step = random_field(device, &random, made.probe_size, 0, 1);
+    made.task.pass.gradient.sum = pf_device_alloc(device, PF_ON_DEVICE, 8 * made.object_size);
+    made.task.pass.gradient.weight = pf_device_alloc(device, PF_ON_DEVICE, 4 * rows * columns);
+    make_positions(&made, &random);
+    make_counts(&made, &random);
+    made.plan = device->backend->make_plan(
+        device, &(pf_plan_spec){shape.side, shape.probe_modes, shape.object_modes, shape.near_field,
+                                shape.library_fft, true, device->pool.context->threads,
+                                shape.frames, shape.batch});
+    return made;
+}
+
+void run_pass(const random_task *on, pf_pass pass) {
+    const pf_backend *backend = on->device->backend;
+    const pf_model *model = &on->task.model;
+    pass.gradient = on->task.pass.gradient;
+    pass.object_step = on->task.pass.object_step;
+    pass.probe_step = on->task.pass.probe_step;
+    backend->clear(on->device, pass.gradient.sum, 8 * on->object_size);
+    backend->clear(on->device, pass.gradient.weight, 4 * model->rows * model->columns);
+    for (int64_t first = 0; first < model->frames; first += on->shape.batch) {
+        pf_task task = {*model, on->task.block, pass};
+        pf_block *block = &task.block;
+        block->first = first;
+        block->count = PF_MIN(on->shape.batch, model->frames - first);
+        block->rows =
+            (pf_range){on->corners[first].y, on->corners[first + block->count - 1].y + model->side};
+        block->counts =
+            (const char *)block->counts + first * pf_area(model) * (block->compact ? 2 : 4);
+        block->waves += first * pf_modes(model) * pf_area(model);
+        backend->pass(on->plan, &task);
+        if (pass.kind == PF_PROJECT) {
+            backend->add_to_object(on->plan, &task, pass.gradient);
+            backend->add_to_probe(on->plan, &task);
+        }
+    }
+    backend->take_probe_sum(on->plan, on->probe_sum, on->probe_weight);
+}
+
+void *fetch(const random_task *from, const void *data, int64_t bytes) {
+    void *copy = pf_alloc(&from->device->pool, bytes, 1);
+    pf_device_copy_now(from->device, copy, data, bytes);
+    return copy;
+}
+
+double total_of(const random_task *from, int row) {
+    int64_t frames = from->shape.frames;
+    const double *sums = fetch(from, from->task.model.sums + row * frames, 8 * frames);
+    double total = 0;
+    for (int64_t i = 0; i < frames; i++)
+        total += sums[i];
+    return total;
+}

@@ -1,0 +1,31 @@
+/* A small scan of random values, set up at the seam on any device. */
+#pragma once
+
+#include "kernels/backend.h"
+
+typedef struct {
+    int side, probe_modes, object_modes, frames;
+    bool near_field, compact, library_fft;
+    int batch; /* frames to a pass; all if 0 */
+} task_shape;
+
+typedef struct {
+    pf_device *device;
+    pf_plan *plan;
+    task_shape shape;
+    pf_task task;
+    pf_corner *corners; /* on the host */
+    int64_t object_size, probe_size, wave_size;
+    pf_complex *object, *probe, *probe_sum;
+    float *probe_weight;
+} random_task;
+
+/* The same shape gives the same values on every device. */
+random_task make_random_task(pf_device *device, task_shape shape);
+
+/* Runs a pass over all frames, batch by batch. A projection is followed by its two sums. */
+void run_pass(const random_task *on, pf_pass pass);
+
+/* A copy on the host, in the device's pool. */
+void *fetch(const random_task *from, const void *data, int64_t bytes);
+double total_of(const random_task *from, int row);
