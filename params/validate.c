@@ -257,7 +257,7 @@ static void read_key(pf_validator *validator, const pf_key *key, const place *at
         note_wrong_value(validator, path_to(validator->pool, at, key->name), key, NULL);
 
     bool given = value != NULL;
-    if (!given && key->fallback)
+    if (!given && applies && key->fallback)
         value = pf_json_try(validator->pool, key->fallback);
     const pf_key *chosen = key;
     if (value && value->kind != PF_NULL)
@@ -283,7 +283,7 @@ static void read_tree(pf_validator *validator, const pf_key *table, place at) {
         at.selector = table;
     }
     check_names(validator, table, &at);
-    /* Rows of other variants go first, since they may share a member with one that applies. */
+    /* Rows of other variants store null. They go first, as one that applies may share a member. */
     PF_EACH_KEY (key, rest)
         if (key->help && !pf_key_applies(key, at.variants))
             read_key(validator, key, &at);

@@ -1,10 +1,60 @@
+# Labels: `gpu` tests are skipped without one, `shared` ones without the reference data, and `big`
+# ones need up to 20 GB of memory and run only with `ctest -C big`.
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
-function(add_unit_test name)
-  add_executable(${name} unit/${name}.c ${ARGN})
-  target_link_libraries(${name} PRIVATE ptyforge_objects PkgConfig::CMOCKA)
-  add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+# The library with its insides on show, linked once for all unit tests.
+add_library(ptyforge_static STATIC $<TARGET_OBJECTS:ptyforge_objects> unit/deferring.c unit/random_task.c)
+get_target_property(libraries ptyforge_objects INTERFACE_LINK_LIBRARIES)
+target_link_libraries(ptyforge_static PUBLIC ${libraries})
+
+function(add_unit_program name library)
+  add_executable(${name} unit/${name}.c)
+  target_link_libraries(${name} PRIVATE ${library} PkgConfig::CMOCKA Threads::Threads m)
 endfunction()
 
-add_unit_test(gpu_kernels unit/random_task.c)
+function(add_check name)
+  cmake_parse_arguments(PARSE_ARGV 1 the "" "LABEL" "COMMAND;ENVIRONMENT")
+  if(the_LABEL STREQUAL big)
+    set(only CONFIGURATIONS big)
+  endif()
+  add_test(NAME ${name} COMMAND ${the_COMMAND} ${only} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1800 LABELS "${the_LABEL}"
+                       ENVIRONMENT "${the_ENVIRONMENT}")
+endfunction()
+
+set(three_ranks ${CMAKE_CURRENT_SOURCE_DIR}/mpirun -n 3)
+foreach(name mathematics placement streaming own_mpi gpu_kernels)
+  add_unit_program(${name} ptyforge_static)
+endforeach()
+add_unit_program(library ptyforge)
+add_check(mathematics COMMAND mathematics)
+add_check(placement COMMAND placement)
+add_check(streaming COMMAND streaming)
+add_check(streaming_on_ranks COMMAND ${three_ranks} $<TARGET_FILE:streaming>)
+add_check(own_mpi COMMAND ${three_ranks} $<TARGET_FILE:own_mpi>)
+add_check(big_mpi_buffer LABEL big COMMAND ${three_ranks} $<TARGET_FILE:own_mpi> big)
+add_check(library COMMAND library cpu)
+add_check(gpu_library LABEL gpu COMMAND library cuda)
+add_check(gpu_kernels LABEL gpu COMMAND gpu_kernels)
+if(PTYFORGE_HAS_CUDA)
+  add_unit_program(gpu_neighbour ptyforge_static)
+  add_check(gpu_neighbour LABEL gpu COMMAND gpu_neighbour)
+  add_check(gpu_sanitizers LABEL gpu
+            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/sanitize-gpu $<TARGET_FILE_DIR:gpu_kernels>)
+endif()
+
+set(PTYFORGE_PYTHON python3 CACHE STRING "A Python with pytest, NumPy, SciPy and h5py")
+function(add_program_check name)
+  cmake_parse_arguments(PARSE_ARGV 1 the "" "LABEL" "PYTEST")
+  add_check(${name} LABEL ${the_LABEL} COMMAND ${PTYFORGE_PYTHON} -B -m pytest -q -rs ${the_PYTEST}
+            ENVIRONMENT PTYFORGE=$<TARGET_FILE:ptyforge_cli>)
+endfunction()
+
+file(GLOB scripts CONFIGURE_DEPENDS cli/test_*.py)
+foreach(script ${scripts})
+  get_filename_component(name ${script} NAME_WE)
+  add_program_check(${name} LABEL program PYTEST ${script} -m "not (gpu or shared or big)")
+endforeach()
+add_program_check(gpu_program LABEL gpu PYTEST -m "gpu and not (shared or big)")
+add_program_check(shared_cases LABEL shared PYTEST -m shared)
+add_program_check(big_cases LABEL big PYTEST -m big)

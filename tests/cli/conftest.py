@@ -15,8 +15,8 @@ DEVICES = {
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        name = getattr(item, "callspec", None) and item.callspec.params.get("device")
-        if name in ("fused", "cufft") or ("gpu" in item.fixturenames and name != "cpu"):
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        if given.get("device", given.get("either_device", "cpu")) != "cpu" or "gpu" in item.fixturenames:
             item.add_marker(pytest.mark.gpu)
 
 
@@ -37,12 +37,16 @@ def gpu(gpus):
     return gpus[0]
 
 
+def settings_for(name, gpus):
+    if name != "cpu" and not gpus:
+        pytest.skip("no GPU")
+    return DEVICES[name]
+
+
 @pytest.fixture(params=DEVICES)
 def device(request, gpus):
     """The settings for each back end in turn."""
-    if request.param != "cpu" and not gpus:
-        pytest.skip("no GPU")
-    return DEVICES[request.param]
+    return settings_for(request.param, gpus)
 
 
 @pytest.fixture
@@ -52,3 +56,15 @@ def shared():
     if not (folder / "data").is_dir():
         pytest.skip("no shared reference data")
     return folder
+
+
+@pytest.fixture(params=["cpu", "fused"])
+def either_device(request, gpus):
+    return settings_for(request.param, gpus)
+
+
+def pytest_sessionfinish(session):
+    """Tells CTest when every test was skipped."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and session.exitstatus == 0 and "skipped" in reporter.stats:
+        session.exitstatus = 0 if "passed" in reporter.stats else 77

@@ -11,17 +11,7 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("PTYFORGE", ROOT / "build/ptyforge")).resolve()
-MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
-# All ranks are on this machine, and may outnumber its cores.
-MPI_SETTINGS = {
-    "OMPI_MCA_btl": "self,vader",
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
-    "OMPI_MCA_oob_tcp_if_include": "lo",
-    "OMPI_MCA_mpi_yield_when_idle": "1",
-    "OMPI_MCA_odls_base_sigkill_timeout": "0",
-    "ASAN_OPTIONS": "detect_leaks=0",  # Open MPI leaks
-}
+MPIRUN = ROOT / "tests/mpirun"
 
 
 def flags(settings):
@@ -30,13 +20,13 @@ def flags(settings):
 
 
 def ptyforge(*words, status=0, ranks=None, env=None, timeout=300, **options):
-    launcher = [*MPIRUN, "-n", str(ranks)] if ranks else []
+    launcher = [MPIRUN, "-n", str(ranks)] if ranks else []
     done = subprocess.run(
         [*launcher, PROGRAM, *map(str, words)],
         capture_output=True,
         text=True,
         errors="replace",
-        env={**os.environ, **(MPI_SETTINGS if ranks else {}), **(env or {})},
+        env={**os.environ, **(env or {})},
         timeout=timeout,
         **options,
     )

@@ -1,0 +1,104 @@
+"""Every engine option, on every back end and on several ranks, does what the mathematics says."""
+
+import json
+
+import h5py
+import numpy as np
+import pytest
+from program import assert_close, distance, ptyforge, reconstruct
+from reference import reference
+from scan import Scan
+
+# The option, and what else it needs in order to act.
+EVERY_ENGINE = [
+    ({"numiter": 4}, {}),
+    ({"probe_support": 0.2}, {}),
+    ({"probe_support": None}, {}),
+    ({"probe_fourier_support": 0.5}, {}),
+    ({"probe_update_start": 2}, {}),
+]
+PROJECTIONS = [
+    ({"fourier_power_bound": 9}, {}),
+    ({"fourier_relax_factor": 0.3}, {}),
+    ({"update_object_first": False}, {}),
+    ({"overlap_max_iterations": 1}, {}),
+    ({"overlap_converge_factor": 0.002}, {}),
+    ({"object_inertia": 3}, {}),
+    ({"probe_inertia": 1}, {}),
+    ({"obj_smooth_std": 2.5}, {"object_inertia": 3}),
+    ({"clip_object": [0.9, 1.05]}, {}),
+    ({"probe_center_tol": 0.01}, {}),
+    ({"compute_log_likelihood": False}, {}),
+]
+LIKELIHOODS = [
+    ({"ML_type": "poisson"}, {}),
+    ({"ML_type": "euclid"}, {}),
+    *(({"floating_intensities": True}, {"ML_type": kind}) for kind in ["gaussian", "poisson", "euclid"]),
+    *(({"poly_line_coeffs": "all"}, {"ML_type": kind}) for kind in ["gaussian", "poisson", "euclid"]),
+    ({"intensity_renormalization": 0.01}, {}),
+    ({"reg_del2": True}, {"reg_del2_amplitude": 1}),
+    ({"reg_del2_amplitude": 1}, {"reg_del2": True, "ML_type": "poisson"}),
+    ({"smooth_gradient": 2}, {}),
+    ({"smooth_gradient_decay": 0.3}, {"smooth_gradient": 2}),
+    ({"scale_precond": True}, {}),
+    ({"scale_probe_object": 1000}, {}),
+    ({"wavefield_precond": True}, {"wavefield_delta_object": 100}),
+    ({"wavefield_delta_object": 1e4}, {"wavefield_precond": True}),
+    ({"wavefield_delta_probe": 100}, {"wavefield_precond": True, "wavefield_delta_object": 100}),
+]
+OPTIONS = [
+    *(("DM", *case) for case in [*EVERY_ENGINE, *PROJECTIONS, ({"alpha": 0.5}, {})]),
+    *(("RAAR", *case) for case in [*EVERY_ENGINE, *PROJECTIONS, ({"beta": 0.5}, {})]),
+    *(("ML", option, {"scale_probe_object": 100}) for option, _ in EVERY_ENGINE),
+    *(("ML", *case) for case in LIKELIHOODS),
+]
+TOLERANCE = 1e-4
+each_option = pytest.mark.parametrize(("engine", "option", "given"), OPTIONS, ids=str)
+
+
+def check_option(engine, option, given, *settings, **launch):
+    scan = Scan(side=64, frames=12, flux_spread=0.2)
+    config = scan.config({"name": engine, **given, **option})
+    expected, without = reference(scan, config), reference(scan, scan.config({"name": engine, **given}))
+    effect = max(distance(expected.object, without.object), distance(expected.probe, without.probe))
+    assert effect > 3 * TOLERANCE or not np.allclose(expected.errors, without.errors, 3 * TOLERANCE)
+    assert_close(reconstruct(config, *settings, **launch), expected, TOLERANCE)
+
+
+@each_option
+def test_option(engine, option, given, device):
+    check_option(engine, option, given, device)
+
+
+@each_option
+def test_option_streamed_on_three_ranks(engine, option, given, either_device):
+    limit = {"device.memory_limit": "1500K", "frames_per_block": 1}
+    check_option(engine, option, given, either_device, limit, ranks=3)
+
+
+def test_every_engine_key_is_covered():
+    keys = json.loads(ptyforge("params", "engines", "--json").stdout)
+    acting = {key["key"].removeprefix("engines.*.") for key in keys if key["status"] == "acts"}
+    covered = {name for _, option, _ in OPTIONS for name in option}
+    assert acting - covered == {"engines", "name", "numiter_contiguous", "record_local_error"}
+
+
+@pytest.mark.parametrize("engine", ["DM", "ML"])
+def test_errors_are_recorded_for_each_group_and_each_frame(engine, device):
+    scan = Scan()
+    expected = reference(scan, scan.config({"name": engine, "numiter": 6}))
+    grouped = {"name": engine, "numiter": 5, "numiter_contiguous": 3, "record_local_error": True}
+    found = reconstruct(scan.config(grouped), device)
+    np.testing.assert_allclose(found.errors, expected.errors[2::3], rtol=TOLERANCE)
+    with h5py.File("out.ptyr") as file:
+        of_frames = file["ptyforge/frame_errors/SscanG00"][()]
+    assert of_frames.shape == (scan.frames, 3)
+    np.testing.assert_allclose(of_frames.mean(axis=0), found.errors[-1], rtol=1e-9)
+
+
+@pytest.mark.parametrize("near", [False, True])
+def test_engines_follow_each_other(near, device):
+    """The exit waves pass from DM to RAAR, and start afresh after ML."""
+    scan = Scan(side=64, frames=12, near=near)
+    config = scan.config(*({"name": name, "numiter": 2} for name in ["DM", "RAAR", "ML", "DM"]))
+    assert_close(reconstruct(config, device), reference(scan, config), TOLERANCE)

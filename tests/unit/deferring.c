@@ -1,0 +1,177 @@
+#include "deferring.h"
+
+#include "kernels/cpu/cpu.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef enum { COPY, CLEAR, SIGNAL, AWAIT, PASS, START, TO_OBJECT, TO_PROBE, TAKE, FFT, MAP } job_kind;
+
+typedef struct job {
+    struct job *next;
+    job_kind kind;
+    int64_t number; /* bytes, a kind, a flag, or a place in the `other` queue */
+    pf_queue other;
+    void *to;
+    const void *from;
+    pf_plan *plan;
+    pf_task task;
+    pf_field_op op;
+} job;
+
+struct pf_event {
+    pf_queue queue;
+    int64_t place; /* the jobs of that queue that come before it */
+};
+
+deferral deferring;
+static pf_backend backend;
+static pf_device *wrapped;
+static struct {
+    job *first, *last;
+    int64_t queued, done;
+} queues[PF_QUEUES];
+
+static bool survives(void) {
+    if (++deferring.calls == deferring.failing_call)
+        pf_fail(wrapped->pool.context, PF_NO_RESOURCE, "the device failed on purpose");
+    return pf_ok(wrapped->pool.context);
+}
+
+static void run_until(pf_queue queue, int64_t place);
+
+static void run(job *work) {
+    const pf_backend *cpu = &pf_cpu_backend;
+    if (work->kind == COPY)
+        cpu->copy(wrapped, PF_COMPUTE, work->to, work->from, work->number);
+    else if (work->kind == CLEAR)
+        cpu->clear(wrapped, work->to, work->number);
+    else if (work->kind == AWAIT)
+        run_until(work->other, work->number);
+    else if (work->kind == PASS)
+        cpu->pass(work->plan, &work->task);
+    else if (work->kind == START)
+        cpu->start_waves(work->plan, &work->task);
+    else if (work->kind == TO_OBJECT)
+        cpu->add_to_object(work->plan, &work->task, work->task.pass.gradient);
+    else if (work->kind == TO_PROBE)
+        cpu->add_to_probe(work->plan, &work->task);
+    else if (work->kind == TAKE)
+        cpu->take_probe_sum(work->plan, work->op.out, work->op.reals_out);
+    else if (work->kind == FFT)
+        cpu->transform_probe(work->plan, work->to, work->number);
+    else if (work->kind == MAP)
+        cpu->map(wrapped, (pf_map_kind)work->number, &work->op);
+}
+
+static void run_until(pf_queue queue, int64_t place) {
+    while (queues[queue].done < place && queues[queue].first) {
+        job *work = queues[queue].first;
+        run(work);
+        queues[queue].first = work->next;
+        queues[queue].done++;
+        free(work);
+    }
+}
+
+static void enqueue(pf_queue queue, job work) {
+    job *kept = survives() ? malloc(sizeof *kept) : NULL;
+    if (!kept)
+        return;
+    *kept = work;
+    *(queues[queue].first ? &queues[queue].last->next : &queues[queue].first) = kept;
+    queues[queue].last = kept;
+    queues[queue].queued++;
+    if ((int)queue == deferring.eager_queue)
+        run_until(queue, queues[queue].queued);
+}
+
+static void finish(pf_device *device, pf_queue queue) {
+    survives();
+    run_until(queue, queues[queue].queued);
+}
+
+static void *allocate(pf_device *device, pf_memory memory, int64_t bytes) {
+    void *data = survives() ? pf_cpu_backend.allocate(device, memory, bytes) : NULL;
+    return data ? memset(data, 0xff, (size_t)bytes) : NULL;
+}
+
+static void copy(pf_device *device, pf_queue queue, void *to, const void *from, int64_t bytes) {
+    enqueue(queue, (job){.kind = COPY, .to = to, .from = from, .number = bytes});
+}
+
+static void clear(pf_device *device, void *data, int64_t bytes) {
+    enqueue(PF_COMPUTE, (job){.kind = CLEAR, .to = data, .number = bytes});
+}
+
+static pf_event *make_event(pf_device *device) {
+    return survives() ? PF_NEW(&device->pool, pf_event, 1) : NULL;
+}
+
+static void signal_event(pf_device *device, pf_queue queue, pf_event *event) {
+    enqueue(queue, (job){.kind = SIGNAL});
+    *event = (pf_event){queue, queues[queue].queued};
+}
+
+static void await_event(pf_device *device, pf_queue queue, pf_event *event) {
+    if ((int)queue != deferring.ignored_waits)
+        enqueue(queue, (job){.kind = AWAIT, .other = event->queue, .number = event->place});
+}
+
+static void pass(pf_plan *plan, const pf_task *task) {
+    enqueue(PF_COMPUTE, (job){.kind = PASS, .plan = plan, .task = *task});
+}
+
+static void start_waves(pf_plan *plan, const pf_task *task) {
+    enqueue(PF_COMPUTE, (job){.kind = START, .plan = plan, .task = *task});
+}
+
+static void add_to_object(pf_plan *plan, const pf_task *task, pf_object_sum sum) {
+    enqueue(PF_COMPUTE,
+            (job){.kind = TO_OBJECT, .plan = plan, .task = {task->model, task->block, {.gradient = sum}}});
+}
+
+static void add_to_probe(pf_plan *plan, const pf_task *task) {
+    enqueue(PF_COMPUTE, (job){.kind = TO_PROBE, .plan = plan, .task = *task});
+}
+
+static void take_probe_sum(pf_plan *plan, pf_complex *sum, float *weight) {
+    enqueue(PF_COMPUTE, (job){.kind = TAKE, .plan = plan, .op = {.out = sum, .reals_out = weight}});
+}
+
+static void transform_probe(pf_plan *plan, pf_complex *probe, bool inverse) {
+    enqueue(PF_COMPUTE, (job){.kind = FFT, .plan = plan, .to = probe, .number = inverse});
+}
+
+static void map(pf_device *device, pf_map_kind kind, const pf_field_op *op) {
+    enqueue(PF_COMPUTE, (job){.kind = MAP, .number = kind, .op = *op});
+}
+
+static double reduce(pf_device *device, pf_reduce_kind kind, const pf_field_op *op) {
+    finish(device, PF_COMPUTE);
+    return pf_cpu_backend.reduce(device, kind, op);
+}
+
+pf_device *defer_work(pf_device *cpu) {
+    backend = pf_cpu_backend;
+    backend.allocate = allocate;
+    backend.copy = copy;
+    backend.clear = clear;
+    backend.make_event = make_event;
+    backend.signal = signal_event;
+    backend.await = await_event;
+    backend.finish = finish;
+    backend.pass = pass;
+    backend.start_waves = start_waves;
+    backend.add_to_object = add_to_object;
+    backend.add_to_probe = add_to_probe;
+    backend.take_probe_sum = take_probe_sum;
+    backend.transform_probe = transform_probe;
+    backend.map = map;
+    backend.reduce = reduce;
+    memset(queues, 0, sizeof queues);
+    deferring.calls = 0;
+    cpu->backend = &backend;
+    cpu->is_gpu = true; /* so that ranks exchange through staging buffers */
+    return wrapped = cpu;
+}

@@ -1,0 +1,159 @@
+/* ptyforge.h as a program uses it. The argument is the device: cpu, or cuda. */
+#include "small_job.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const char *device;
+
+static void steps_give_the_same_as_one_call(void **state) {
+    ptyforge *job = small_job(device);
+    assert_int_equal(ptyforge_iterate(job, 1), PTYFORGE_OK);
+    assert_int_equal(ptyforge_iterations_left(job), 3);
+    assert_int_equal(ptyforge_iterate(job, 2), PTYFORGE_OK);
+    const void *data;
+    int64_t shape[3];
+    assert_int_equal(ptyforge_get(job, "s", PTYFORGE_PROBE, &data, shape), PTYFORGE_OK);
+    assert_memory_equal(shape, ((int64_t[]){2, 16, 16}), sizeof shape);
+    assert_int_equal(ptyforge_get(job, "s", PTYFORGE_ERRORS, &data, shape), PTYFORGE_OK);
+    assert_true(shape[0] == 3 && ((const double *)data)[0] > 0 && ((const double *)data)[6] == 0);
+    uint64_t stepped = fingerprint(job);
+    assert_true(stepped && stepped == fingerprint(small_job(device)));
+}
+
+static void a_wrong_call_loses_nothing(void **state) {
+    ptyforge *job = small_job(device);
+    const void *data;
+    int64_t shape[3];
+    ptyforge_set(job, "seed", "-1");
+    assert_int_equal(ptyforge_iterate(job, 1), PTYFORGE_BAD_CONFIG);
+    assert_contains(ptyforge_last_error(job), "seed: found -1");
+    ptyforge_set(job, "seed", "0");
+    assert_int_equal(ptyforge_iterate(job, 1), PTYFORGE_OK);
+    assert_string_equal(ptyforge_last_error(job), "");
+    assert_int_equal(ptyforge_set(job, "seed", "1"), PTYFORGE_BAD_CONFIG);
+    assert_int_equal(ptyforge_get(job, "other", PTYFORGE_OBJECT, &data, shape), PTYFORGE_BAD_CONFIG);
+    assert_int_equal(ptyforge_save(job, "/proc/none/out.ptyr"), PTYFORGE_NO_RESOURCE);
+    assert_true(fingerprint(job) == fingerprint(small_job(device)));
+}
+
+static int cancel_after_two(const ptyforge_progress *progress, void *user) {
+    *(ptyforge_progress *)user = *progress;
+    return progress->iterations == 2;
+}
+
+static void a_cancelled_job_can_go_on(void **state) {
+    ptyforge *job = small_job(device);
+    ptyforge_progress last = {0};
+    ptyforge_set_progress(job, cancel_after_two, &last);
+    assert_int_equal(ptyforge_iterate(job, INT64_MAX), PTYFORGE_CANCELLED);
+    assert_true(last.iteration == 2 && last.engine_length == 2 && last.length == 4);
+    assert_string_equal(last.engine, "DM");
+    ptyforge_cancel(job);
+    assert_int_equal(ptyforge_iterate(job, 1), PTYFORGE_CANCELLED);
+    assert_int_equal(ptyforge_iterations_left(job), 2);
+    assert_true(fingerprint(job) == fingerprint(small_job(device)));
+}
+
+static void frames_come_from_memory_with_their_mask(void **state) {
+    enum { FRAMES = 3, SIDE = 8 };
+    int16_t counts[FRAMES][SIDE][SIDE];
+    uint8_t mask[SIDE][SIDE];
+    const double positions_m[FRAMES][2] = {{0, 0}, {1e-6, 2e-6}, {3e-6, 0}};
+    uint64_t hashes[3];
+    for (int variant = 0; variant < 3; variant++) {
+        memset(mask, 1, sizeof mask);
+        for (int i = 0; i < FRAMES * SIDE * SIDE; i++)
+            counts[i / (SIDE * SIDE)][i / SIDE % SIDE][i % SIDE] = (int16_t)(i * i % 11);
+        mask[2][5] = variant != 0;
+        for (int frame = 0; frame < FRAMES && variant == 1; frame++)
+            counts[frame][2][5] = -1;
+        ptyforge *job = ptyforge_create(NULL);
+        ptyforge_set(job, "device.type", device);
+        assert_int_equal(ptyforge_set_frames(job, "mine", counts, PTYFORGE_INT16, FRAMES, SIDE, SIDE,
+                                             *positions_m, *mask), PTYFORGE_OK);
+        hashes[variant] = fingerprint(job);
+    }
+    assert_true(hashes[0] && hashes[0] == hashes[1] && hashes[0] != hashes[2]);
+}
+
+typedef struct {
+    ptyforge *job;
+    uint64_t hash;
+} threaded;
+
+/* Goes through the JSON parser, the FFT planner and HDF5, in both directions. */
+static void *work_on_thread(void *data) {
+    threaded *work = data;
+    char path[] = "/tmp/ptyforge-test-XXXXXX";
+    close(mkstemp(path));
+    ptyforge *second = small_job(device);
+    ptyforge_set(second, "scans.s.illumination", "{\"model\": \"recon\"}");
+    ptyforge_set(second, "scans.s.illumination.recon.rfile", path);
+    ptyforge_iterate(work->job, INT64_MAX);
+    ptyforge_save(work->job, path);
+    work->hash = fingerprint(work->job) * fingerprint(second);
+    unlink(path);
+    return NULL;
+}
+
+static void handles_move_between_threads_and_run_side_by_side(void **state) {
+    threaded alone = {small_job(device)};
+    work_on_thread(&alone);
+    assert_true(alone.hash);
+    for (int round = 0; round < 5; round++) {
+        threaded work[2] = {{small_job(device)}, {small_job(device)}};
+        pthread_t threads[2];
+        assert_int_equal(ptyforge_iterate(work[0].job, 1), PTYFORGE_OK);
+        for (int i = 0; i < 2; i++)
+            pthread_create(&threads[i], NULL, work_on_thread, &work[i]);
+        for (int i = 0; i < 2; i++)
+            pthread_join(threads[i], NULL);
+        assert_true(work[0].hash == alone.hash && work[1].hash == alone.hash);
+    }
+}
+
+/* First of all, while CUDA is untouched. The parent has used OpenMP's threads by then. */
+static void a_child_can_work_after_checks_and_cpu_jobs(void **state) {
+    ptyforge *job = small_job(device);
+    assert_int_equal(ptyforge_check(job, PTYFORGE_TEXT), PTYFORGE_OK);
+    assert_contains(ptyforge_report(job), "memory plan");
+    assert_true(fingerprint(small_job("cpu")));
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        _exit(!fingerprint(job));
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    assert_int_equal(status, 0);
+    ptyforge_destroy(job);
+}
+
+/* Asked in a child, since asking starts CUDA. */
+static int device_is_missing(void) {
+    pid_t child = fork();
+    if (child == 0)
+        _exit(ptyforge_load(small_job(device)) == PTYFORGE_NO_RESOURCE);
+    int status = 0;
+    waitpid(child, &status, 0);
+    return WIFEXITED(status) && WEXITSTATUS(status);
+}
+
+int main(int count, char **words) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_child_can_work_after_checks_and_cpu_jobs),
+        cmocka_unit_test(steps_give_the_same_as_one_call),
+        cmocka_unit_test(a_wrong_call_loses_nothing),
+        cmocka_unit_test(a_cancelled_job_can_go_on),
+        cmocka_unit_test(frames_come_from_memory_with_their_mask),
+        cmocka_unit_test(handles_move_between_threads_and_run_side_by_side),
+    };
+    device = count > 1 ? words[1] : "cpu";
+    if (strcmp(device, "cpu") != 0 && device_is_missing())
+        return SKIPPED;
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

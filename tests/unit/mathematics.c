@@ -1,0 +1,117 @@
+/* The shared per-pixel formulas against calculus, which agreement of two back ends cannot check. */
+#include "check.h"
+#include "random_task.h"
+
+#include "base/random.h"
+#include "engines/polynomial.h"
+#include "kernels/cpu/cpu.h"
+#include "kernels/pixel.h"
+
+static pf_context context = {.threads = 1};
+
+static double dot(const pf_complex *a, const pf_complex *b, int64_t size) {
+    double sum = 0;
+    for (int64_t i = 0; i < size; i++)
+        sum += pf_wide_dot(a[i], b[i]);
+    return sum;
+}
+
+static void move(const random_task *on, float step) {
+    for (int64_t i = 0; i < on->object_size; i++)
+        on->object[i] = pf_mix(1, on->object[i], step, on->task.pass.object_step[i]);
+    for (int64_t i = 0; i < on->probe_size; i++)
+        on->probe[i] = pf_mix(1, on->probe[i], step, on->task.pass.probe_step[i]);
+}
+
+static double cost_at(const random_task *on, pf_pass pass, float step) {
+    move(on, step);
+    run_pass(on, pass);
+    move(on, -step);
+    return total_of(on, PF_SUM_COST);
+}
+
+static void check_derivatives(bool near_field, pf_noise noise, bool floating) {
+    pf_device *cpu = pf_cpu_open(&context);
+    random_task on = make_random_task(cpu, (task_shape){15, 3, 2, 4, near_field});
+    pf_pass pass = {PF_MEASURE, .noise = noise, .renormalization = 2, .floating = floating, .stride = 1};
+    run_pass(&on, pass);
+    pass.kind = PF_GRADIENT;
+    const float step = 0.03f;
+    double ahead = cost_at(&on, pass, step), behind = cost_at(&on, pass, -step);
+    double here = cost_at(&on, pass, 0);
+    double slope = 2 * dot(on.task.pass.gradient.sum, on.task.pass.object_step, on.object_size) +
+                   2 * dot(on.probe_sum, on.task.pass.probe_step, on.probe_size);
+    pass.kind = PF_LINE;
+    run_pass(&on, pass);
+    double first = total_of(&on, 1), second = total_of(&on, 2);
+    assert_at_most(fabs(slope / first - 1), 1e-4); /* the way back is the adjoint of the way there */
+    assert_at_most(fabs((ahead - behind) / (2 * step * first) - 1), 1e-2);
+    assert_at_most(fabs((ahead + behind - 2 * here) / (2 * step * step * second) - 1), 1e-2);
+    pf_device_close(cpu);
+}
+
+static void gradients_and_line_terms_are_the_costs_derivatives(void **state) {
+    for (int variant = 0; variant < 4; variant++)
+        for (pf_noise noise = PF_GAUSSIAN; noise <= PF_EUCLID; noise++)
+            check_derivatives(variant & 1, noise, variant & 2);
+}
+
+static void the_whole_gaussian_line_is_exact(void **state) {
+    pf_device *cpu = pf_cpu_open(&context);
+    random_task on = make_random_task(cpu, (task_shape){16, 2, 1, 3});
+    pf_pass pass = {PF_GRADIENT, .renormalization = 1, .stride = 0.5f};
+    double far = cost_at(&on, pass, 1.5f), predicted = cost_at(&on, pass, 0);
+    pass.kind = PF_FULL_LINE;
+    run_pass(&on, pass);
+    for (int power = 1; power <= PF_HIGHEST_DEGREE; power++)
+        predicted += total_of(&on, power) * pow(3, power);
+    assert_at_most(fabs(predicted / far - 1), 1e-5);
+    pf_device_close(cpu);
+}
+
+/* Alternating projections fit the counts exactly, so projecting their result again changes nothing. */
+static void a_projection_is_idempotent(void **state) {
+    pf_device *cpu = pf_cpu_open(&context);
+    random_task on = make_random_task(cpu, (task_shape){12, 2, 2, 3});
+    run_pass(&on, (pf_pass){PF_PROJECT, .b = 1, .c = 1});
+    double first = total_of(&on, PF_SUM_FOURIER);
+    run_pass(&on, (pf_pass){PF_PROJECT, .b = 1, .c = 0});
+    assert_at_most(total_of(&on, PF_SUM_FOURIER), 1e-10 * first);
+    pf_device_close(cpu);
+}
+
+static void the_lowest_of_several_minima_is_found(void **state) {
+    /* Its derivative is 12 (x + 1) x (x − 3). */
+    const double wells[PF_HIGHEST_DEGREE + 1] = {0, 0, -18, -8, 3};
+    assert_at_most(fabs(pf_lowest_stationary_point(wells, PF_HIGHEST_DEGREE) - 3), 1e-12);
+    assert_at_most(fabs(pf_lowest_stationary_point((double[]){0, 4e-30, 1e-10}, 2) / 2e-20 + 1), 1e-12);
+    assert_true(isnan(pf_lowest_stationary_point((double[]){0, 1, 0}, 2)));
+    assert_true(isnan(pf_lowest_stationary_point((double[]){0, 1, INFINITY}, 2)));
+}
+
+static void poisson_draws_have_their_mean_and_variance(void **state) {
+    enum { DRAWS = 40000 };
+    static const double means[] = {0.2, 7, 10, 300, 1e9, 1e13};
+    for (int i = 0; i < PF_COUNT(means); i++) {
+        pf_random random = pf_random_branch((pf_random){0}, (uint64_t)i);
+        double mean = means[i], excess = 0, squares = 0;
+        for (int draw = 0; draw < DRAWS; draw++) {
+            double deviation = (pf_poisson(&random, mean) - mean) / sqrt(mean);
+            excess += deviation / DRAWS;
+            squares += deviation * deviation / DRAWS;
+        }
+        assert_at_most(fabs(excess), 4 / sqrt(DRAWS));
+        assert_at_most(fabs(squares - 1), 4 * sqrt((2 + 1 / mean) / DRAWS));
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(gradients_and_line_terms_are_the_costs_derivatives),
+        cmocka_unit_test(the_whole_gaussian_line_is_exact),
+        cmocka_unit_test(a_projection_is_idempotent),
+        cmocka_unit_test(the_lowest_of_several_minima_is_found),
+        cmocka_unit_test(poisson_draws_have_their_mean_and_variance),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

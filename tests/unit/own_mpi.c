@@ -1,0 +1,71 @@
+/* A program that runs MPI itself. For 3 ranks; with the argument "big", the test of a large buffer. */
+#include "small_job.h"
+
+#include "core/comm.h"
+
+#include <mpi.h>
+#include <stdlib.h>
+
+static int rank;
+
+static void jobs_run_on_the_callers_communicators(void **state) {
+    MPI_Comm part;
+    MPI_Comm_split(MPI_COMM_WORLD, rank == 0, rank, &part);
+    /* A receive that the caller has posted must not catch the library's messages. */
+    int own = -1;
+    MPI_Request request;
+    MPI_Irecv(&own, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, part, &request);
+    ptyforge *job = small_job("cpu");
+    assert_int_equal(ptyforge_set_communicator(job, (const void *)&part), PTYFORGE_OK);
+    uint64_t hash = fingerprint(job);
+    MPI_Send(&rank, 1, MPI_INT, rank == 2, 0, part);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    assert_int_equal(own, rank);
+    assert_true(rank == 0 ? hash == fingerprint(small_job("cpu")) : (hash != 0) == (rank == 1));
+    MPI_Comm_free(&part);
+}
+
+static void one_rank_can_cancel_all(void **state) {
+    MPI_Comm world = MPI_COMM_WORLD;
+    ptyforge *job = small_job("cpu");
+    ptyforge_set_communicator(job, (const void *)&world);
+    assert_int_equal(ptyforge_iterate(job, 1), PTYFORGE_OK);
+    if (rank == 2)
+        ptyforge_cancel(job);
+    assert_int_equal(ptyforge_iterate(job, 9), PTYFORGE_CANCELLED);
+    assert_int_equal(ptyforge_iterations_left(job), 3);
+    assert_int_equal(ptyforge_iterate(job, 9), PTYFORGE_OK);
+    ptyforge_destroy(job);
+}
+
+static void a_buffer_may_pass_2_gib(void **state) {
+    pf_context context = {0};
+    pf_comm comm;
+    MPI_Comm world = MPI_COMM_WORLD;
+    pf_comm_open(&comm, &context, (const void *)&world);
+    int64_t count = (INT64_C(1) << 29) + 12345;
+    pf_pool pool = {.context = &context};
+    float *values = PF_NEW(&pool, float, count);
+    for (int64_t i = 0; rank == 0 && i < count; i += 4099)
+        values[i] = values[count - 1] = 1;
+    pf_exchange(&comm, &(pf_message){1 - rank, rank == 0, values, 4 * count}, rank < 2);
+    pf_sum_floats(&comm, values, count);
+    for (int64_t i = 0; i < count; i += 4099)
+        assert_true(values[i] == 2 && values[count - 1] == 2 && values[i + 1] == 0);
+    pf_pool_clear(&pool);
+    pf_comm_close(&comm);
+}
+
+int main(int count, char **words) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(jobs_run_on_the_callers_communicators),
+        cmocka_unit_test(one_rank_can_cancel_all),
+    };
+    const struct CMUnitTest big_tests[] = {cmocka_unit_test(a_buffer_may_pass_2_gib)};
+    MPI_Init(&count, &words);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    int failures = count > 1 ? cmocka_run_group_tests(big_tests, NULL, NULL)
+                             : cmocka_run_group_tests(tests, NULL, NULL);
+    MPI_Finalize();
+    return failures;
+}
