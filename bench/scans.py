@@ -1,5 +1,7 @@
 """The simulated scans that the benchmarks run on."""
 
+import importlib
+import importlib.util
 import json
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,10 +9,8 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-try:
-    import cupy as xp
-except ImportError:
-    xp = np
+# Arrays live on the GPU if CuPy is there.
+xp: Any = importlib.import_module("cupy" if importlib.util.find_spec("cupy") else "numpy")
 
 Config = dict[str, Any]
 
@@ -33,6 +33,11 @@ SCANS = {
 }
 GEOMETRY = {"energy": 8.0, "distance": 2.0, "psize": 75e-6}
 PHOTONS_PER_PIXEL = 60
+
+
+def pixel_size(side: int) -> float:
+    wavelength = 1.23984193e-9 / GEOMETRY["energy"]
+    return wavelength * GEOMETRY["distance"] / (side * GEOMETRY["psize"])
 
 
 def to_host(array: Any) -> Any:
@@ -73,10 +78,8 @@ def write_scan(name: str, folder: Path) -> None:
     extent = int(corners.max()) + side
     sample = (1 - 0.4 * rough_field(extent)) * xp.exp(1.5j * rough_field(extent))
     probe, window = xp.asarray(beam(scan, 0.25, 0.10)), xp.arange(side)
-    wavelength = 1.23984193e-9 / GEOMETRY["energy"]
-    pixel = wavelength * GEOMETRY["distance"] / (side * GEOMETRY["psize"])
     with h5py.File(folder / f"{name}.h5", "w") as file:
-        file["y"], file["x"] = corners * pixel
+        file["y"], file["x"] = corners * pixel_size(side)
         file["mask"] = np.random.default_rng(0).random((side, side)) > 0.05
         file["content/probe/S/data"] = beam(scan, 0.27, 0.092)
         file["header/kind"] = "minimal"
@@ -92,7 +95,7 @@ def write_scan(name: str, folder: Path) -> None:
 
 
 def config_for(name: str, engine: str, folder: Path) -> Config:
-    """Object and probe both change in every iteration; DM has one overlap round, no photon error."""
+    """Object and probe change in every iteration; DM has one overlap round, no photon error."""
     data, off = str(folder.resolve() / f"{name}.h5"), {"active": False}
     lean = {"compute_log_likelihood": False, "overlap_max_iterations": 1} if engine == "DM" else {}
     scan = {

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from scans import SCANS, Config, prepare
+from scans import SCANS, Config, pixel_size, prepare
 from timing import Timing, copy_rate, pinned_rate, time_ptyforge, time_ptypy
 
 Rows = Iterator[list[str]]
@@ -45,7 +45,8 @@ class Bench:
         data = str(self.options.folder.resolve() / f"{name}.h5")
         mask = {"file": data, "key": "mask"}
         modes = {scan + "coherence.num_probe_modes": 20, scan + "illumination.diversity": {}}
-        near = {scan + "propagation": "nearfield", scan + "data.psize": 4.1328e-9 * 1e3 / 128}
+        pixel = pixel_size(SCANS[name].side)  # keeps the positions on the same grid
+        near = {scan + "propagation": "nearfield", scan + "data.psize": pixel}
         defaults = {engine + "compute_log_likelihood": True, engine + "overlap_max_iterations": 10}
         cases: list[tuple[str, list[str], Config]] = [
             ("nothing changed", ENGINES, {}),
@@ -53,6 +54,7 @@ class Bench:
             ("float counts", ENGINES, {scan + "data.normalisation": {"file": data, "key": "x"}}),
             ("20 probe modes", ENGINES, modes),
             ("near field", ENGINES, {**near, scan + "data.distance": 1e-4}),
+            ("no whole frames on chip", ENGINES, {"device.kernels": "lines"}),
             ("cuFFT for the fused kernels", ENGINES, {"device.kernels": "cufft"}),
             ("DM's defaults, errors in every iteration", ["DM"], {**defaults, **schedule(1, 40)}),
             ("Poisson", ["ML"], {engine + "ML_type": "poisson"}),
@@ -103,8 +105,12 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=["scans"])
     parser.add_argument("--scans", nargs="+", choices=SCANS, default=list(SCANS)[1:])
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--program", type=Path, default=Path(__file__).parents[1] / "build/ptyforge")
-    parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir()) / "ptyforge-bench")
+    parser.add_argument(
+        "--program", type=Path, default=Path(__file__).parents[1] / "build/ptyforge"
+    )
+    parser.add_argument(
+        "--folder", type=Path, default=Path(tempfile.gettempdir()) / "ptyforge-bench"
+    )
     bench = Bench(parser.parse_args())
     for table in bench.options.tables:
         for index, row in enumerate(TABLES[table](bench)):

@@ -7,11 +7,21 @@
 /* A block of this size moves at the bus's full rate; a larger one only takes room from residents.
  */
 #define BEST_BLOCK_BYTES (INT64_C(64) << 20)
-/* While streaming, scratch and slots may each take this part of the room. */
-enum { SCRATCH_SHARE = 8, SLOT_SHARE = 8, FEWEST_BLOCKS = 16 };
+enum { FEWEST_BLOCKS = 16 };
+
+/* The parts of the room that slots, and then scratch, may take while streaming. Exit waves are slow
+ * to move, so residents matter most; counts alone move faster than they are computed on, and then
+ * it is large batches that matter. */
+static double slot_share(const pf_scan *scan) {
+    return scan->needs.waves ? 0.125 : 0.3;
+}
+
+static double scratch_share(const pf_scan *scan) {
+    return scan->needs.waves ? 0.125 : 0.9;
+}
 
 static int64_t frame_bytes(const pf_scan *scan) {
-    int64_t count_size = pf_scan_has_compact_counts(scan) ? sizeof(uint16_t) : sizeof(float);
+    int64_t count_size = pf_count_size(pf_scan_has_compact_counts(scan));
     return scan->stream_spec.area * count_size + scan->stream_spec.wave_bytes;
 }
 
@@ -58,7 +68,8 @@ static void plan_streaming(pf_scan *scan, const pf_config *config, const pf_budg
     int64_t frame = frame_bytes(scan), least_scratch = scratch_bytes(scan, budget, 1);
     int64_t capacity = (room - least_scratch) / frame; /* in frames */
     stream->slots = (int)PF_MIN(config->device.streams, capacity);
-    int64_t block = PF_MIN(BEST_BLOCK_BYTES / frame, capacity / SLOT_SHARE / stream->slots);
+    int64_t block = PF_MIN(BEST_BLOCK_BYTES / frame,
+                           (int64_t)(slot_share(scan) * (double)capacity) / stream->slots);
     block = PF_MAX(PF_MIN(block, stream->frames / FEWEST_BLOCKS), 1);
     if (config->frames_per_block != PF_UNSET &&
         config->frames_per_block <= capacity / stream->slots)
@@ -70,8 +81,9 @@ static void plan_streaming(pf_scan *scan, const pf_config *config, const pf_budg
     stream->frames_per_block = block;
 
     room -= stream->slots * block * frame;
-    scan->plan_spec.batch = fit_batch(scan, budget, PF_MIN(best_batch(scan, budget), block),
-                                      least_scratch + (room - least_scratch) / SCRATCH_SHARE);
+    scan->plan_spec.batch =
+        fit_batch(scan, budget, PF_MIN(best_batch(scan, budget), block),
+                  least_scratch + (int64_t)(scratch_share(scan) * (double)(room - least_scratch)));
     room -= scratch_bytes(scan, budget, scan->plan_spec.batch);
     stream->resident_blocks =
         PF_MIN(room / (block * frame), pf_ceil_div(stream->frames, block) - 1);

@@ -1,16 +1,13 @@
 #include "core/passes.h"
 
 #include "core/exchange.h"
+#include "kernels/pixel.h"
 
 /* The task for some of a block's frames. */
 static pf_task task_for(const pf_scan *scan, const pf_block *block, int64_t skipped,
                         int64_t count) {
-    pf_task task = {scan->model, *block};
+    pf_task task = pf_part_of(&(pf_task){scan->model, *block}, skipped, count);
     pf_block *part = &task.block;
-    part->first += skipped;
-    part->count = PF_MIN(count, block->count - skipped);
-    part->counts = (const char *)block->counts + skipped * pf_stream_count_bytes(&scan->stream);
-    part->waves += skipped * scan->stream_spec.wave_bytes / (int64_t)sizeof(pf_complex);
     part->rows = (pf_range){scan->corners[part->first].y,
                             scan->corners[part->first + part->count - 1].y + scan->model.side};
     return task;

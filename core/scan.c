@@ -54,7 +54,9 @@ bool pf_scan_survey(pf_scan *scan, pf_source *source, const pf_device_config *de
         .probe_modes = (int)config->coherence.probe_modes,
         .object_modes = (int)config->coherence.object_modes,
         .near_field = near_field,
-        .library_fft = device->kernels == PF_CUFFT_KERNELS,
+        .fusion = device->kernels == PF_CUFFT_KERNELS  ? PF_NO_FUSION
+                  : device->kernels == PF_LINE_KERNELS ? PF_LINE_FUSION
+                                                       : PF_ANY_FUSION,
         .likelihood = scan->needs.likelihood,
         .threads = context->threads,
         .frames = pf_length(scan->band.frames),

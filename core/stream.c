@@ -19,7 +19,7 @@ int64_t pf_resident_frames(const pf_stream_spec *spec) {
 }
 
 int64_t pf_stream_count_bytes(const pf_stream *stream) {
-    return stream->spec.area * (int64_t)(stream->compact ? sizeof(uint16_t) : sizeof(float));
+    return stream->spec.area * pf_count_size(stream->compact);
 }
 
 bool pf_stream_open(pf_stream *stream, pf_device *device, const pf_stream_spec *spec) {
@@ -138,6 +138,6 @@ bool pf_sweep_next(pf_sweep *sweep) {
         store = sweep->slot->store;
     }
     sweep->block.counts = store.counts;
-    sweep->block.waves = store.waves;
+    sweep->block.waves = spec->wave_bytes ? store.waves : NULL;
     return true;
 }

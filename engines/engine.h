@@ -5,6 +5,8 @@
 
 enum { PF_FOURIER_ERROR, PF_PHOTON_ERROR, PF_EXIT_ERROR, PF_ERRORS };
 
+typedef double pf_frame_errors[PF_ERRORS];
+
 /* What ML carries from one iteration to the next, besides its fields. */
 typedef struct {
     double data_cost, cost; /* at the present estimate; the second includes the regulariser */
@@ -21,7 +23,7 @@ typedef struct {
      * `frame_errors` is not NULL, this rank's own frames' errors there. */
     bool wants_errors;
     double errors[PF_ERRORS];
-    double (*frame_errors)[PF_ERRORS];
+    pf_frame_errors *frame_errors;
     pf_ml_state ml;
 } pf_engine;
 

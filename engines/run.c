@@ -33,14 +33,13 @@ bool pf_run_open(pf_run *run, const pf_config *config, pf_scan *scans) {
         .pool = pool,
         .comm = scans->comm,
         .engines = PF_NEW(pool, pf_engine, count),
-        .frame_errors = records_frames ? pf_alloc(pool, count, sizeof *run->frame_errors) : NULL,
+        .frame_errors = records_frames ? PF_NEW(pool, pf_frame_errors *, count) : NULL,
         .latest = {.engine = "None", .errors = {NAN, NAN, NAN}},
     };
     for (int64_t i = 0; i < count && pf_ok(pool->context); i++) {
         run->engines[i].scan = &scans[i];
         if (run->frame_errors)
-            run->frame_errors[i] =
-                pf_alloc(pool, scans[i].model.frames, sizeof **run->frame_errors);
+            run->frame_errors[i] = PF_NEW(pool, pf_frame_errors, scans[i].model.frames);
     }
     return pf_ok(pool->context);
 }

@@ -8,10 +8,10 @@ typedef struct {
     const pf_config *config;
     pf_pool *pool;
     pf_comm *comm;
-    pf_engine *engines;                 /* one for each scan */
-    int64_t engine_index;               /* of the next iteration */
-    int64_t iteration, iterations;      /* done: within that engine, and in all */
-    double (**frame_errors)[PF_ERRORS]; /* for each scan, if any engine records them */
+    pf_engine *engines;             /* one for each scan */
+    int64_t engine_index;           /* of the next iteration */
+    int64_t iteration, iterations;  /* done: within that engine, and in all */
+    pf_frame_errors **frame_errors; /* for each scan, if any engine records them */
     pf_record *records;
     int64_t record_count, record_capacity;
     pf_record latest; /* the last iteration, with the last errors that were recorded */

@@ -51,7 +51,7 @@ static void open_companion(pf_pool *pool, const pf_dataset_config *config, const
 /* The companion's pixels in the window; NULL if there is none, or after a failure. */
 static const float *read_companion(const companion *from, int64_t frame, pf_window window,
                                    void *scratch) {
-    float *out = (float *)((double *)scratch + pf_window_area(window));
+    float *out = pf_spare_frame(scratch, window);
     int64_t width = pf_length(window.columns), columns = from->stack.columns;
     if (!from->shared)
         return from->stack.frames && pf_stack_read(&from->stack, frame, window, false, out, scratch)

@@ -79,7 +79,7 @@ static bool read_frame(pf_source *base, int64_t frame, pf_window window, float *
 
     pf_h5_guard guard = pf_h5_enter();
     const open_chunk *chunk = chunk_at(source, &source->chunks[low]);
-    float *mask = chunk && chunk->weights.frames ? (float *)((double *)scratch + area) : NULL;
+    float *mask = chunk && chunk->weights.frames ? pf_spare_frame(scratch, window) : NULL;
     bool read = chunk && pf_stack_read(&chunk->data, frame, window, true, counts, scratch) &&
                 (!mask || pf_stack_read(&chunk->weights, frame % chunk->weights.frames, window,
                                         false, mask, scratch));

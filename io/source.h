@@ -18,6 +18,12 @@ static inline int64_t pf_window_area(pf_window window) {
 /* The scratch that reading needs, for each pixel of the window. */
 enum { PF_READ_SCRATCH = sizeof(double) + sizeof(float) };
 
+/* The part of that scratch after the raw pixels. */
+__attribute__((returns_nonnull)) static inline float *pf_spare_frame(void *scratch,
+                                                                     pf_window window) {
+    return (float *)((double *)scratch + pf_window_area(window));
+}
+
 typedef struct pf_source pf_source;
 
 /* A source's own struct starts with this. */

@@ -18,12 +18,15 @@ typedef enum { PF_COMPUTE, PF_UPLOAD, PF_DOWNLOAD, PF_QUEUES } pf_queue;
 /* Host memory is pinned, so that copies to and from it overlap other work. */
 typedef enum { PF_ON_DEVICE, PF_ON_HOST } pf_memory;
 
+/* How far a back end may go in fusing its transforms with the work between them. */
+typedef enum { PF_ANY_FUSION, PF_LINE_FUSION, PF_NO_FUSION } pf_fusion;
+
 /* What a back end prepares its transforms and scratch for. */
 typedef struct {
     int side, probe_modes, object_modes;
     bool near_field;
-    bool library_fft; /* no fused kernels */
-    bool likelihood;  /* gradient and line passes will be asked for */
+    pf_fusion fusion;
+    bool likelihood; /* gradient and line passes will be asked for */
     int threads;
     int64_t frames; /* in all */
     int64_t batch;  /* the most frames in one pass */

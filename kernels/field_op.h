@@ -95,41 +95,30 @@ PF_INLINE bool pf_is_kept(pf_map_kind kind, const pf_field_op *op, int64_t y, in
     return (double)(u * u + v * v) < 4 * op->s;
 }
 
-PF_INLINE void pf_map_pixel(pf_map_kind kind, const pf_field_op *op, int64_t plane, int64_t y,
-                            int64_t x) {
+/* One pixel of the result; for any kind but PF_ADD_REALS. */
+PF_INLINE pf_complex pf_mapped(pf_map_kind kind, const pf_field_op *op, int64_t plane, int64_t y,
+                               int64_t x) {
     int64_t flat = y * op->columns + x, at = plane * op->rows * op->columns + flat;
     switch (kind) {
     case PF_COMBINE:
-        op->out[at] = pf_mix((float)op->s, op->a[at], (float)op->t, op->b[at]);
-        break;
+        return pf_mix((float)op->s, op->a[at], (float)op->t, op->b[at]);
     case PF_CHIRP: {
         int64_t u = y - op->rows / 2, v = x - op->columns / 2;
-        op->out[at] =
-            pf_mul(pf_polar(1, op->s * (double)(u * u) + op->t * (double)(v * v)), op->a[at]);
-        break;
+        return pf_mul(pf_polar(1, op->s * (double)(u * u) + op->t * (double)(v * v)), op->a[at]);
     }
     case PF_KEEP_DISC:
     case PF_KEEP_BAND:
-        op->out[at] =
-            pf_is_kept(kind, op, y, x) ? pf_scale((float)op->t, op->a[at]) : pf_make(0, 0);
-        break;
+        return pf_is_kept(kind, op, y, x) ? pf_scale((float)op->t, op->a[at]) : pf_make(0, 0);
     case PF_AVERAGE:
-        op->out[at] = pf_averaged(op, op->a[at], op->b[at], op->weight[flat]);
-        break;
+        return pf_averaged(op, op->a[at], op->b[at], op->weight[flat]);
     case PF_PRECONDITION: {
         float light = op->weight[flat] + (float)op->s;
-        op->out[at] = pf_scale(light > 0 ? 1 / sqrtf(light) : 0, op->a[at]);
-        break;
+        return pf_scale(light > 0 ? 1 / sqrtf(light) : 0, op->a[at]);
     }
     case PF_ROUGHEN:
-        op->out[at] = pf_mix(1, op->a[at], (float)op->s, pf_laplacian(op, op->b + at, y, x));
-        break;
-    case PF_FILTER:
-        op->out[at] = pf_filtered(op, at, y, x);
-        break;
-    case PF_ADD_REALS:
-        op->reals_out[flat] += op->weight[flat];
-        break;
+        return pf_mix(1, op->a[at], (float)op->s, pf_laplacian(op, op->b + at, y, x));
+    default:
+        return pf_filtered(op, at, y, x);
     }
 }
 

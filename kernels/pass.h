@@ -42,8 +42,12 @@ typedef struct {
     pf_range rows;      /* of the object, that they touch */
     const void *counts; /* (count, side, side), the beam at pixel 0 in the far field */
     bool compact;       /* uint16_t counts, not float */
-    pf_complex *waves;  /* (count, probe_modes, object_modes, side, side) */
+    pf_complex *waves;  /* (count, probe_modes, object_modes, side, side); may be NULL */
 } pf_block;
+
+PF_INLINE int64_t pf_count_size(bool compact) {
+    return compact ? sizeof(uint16_t) : sizeof(float);
+}
 
 /* Where frames add up over the object. */
 typedef struct {

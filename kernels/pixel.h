@@ -53,6 +53,19 @@ PF_INLINE int64_t pf_area(const pf_model *model) {
     return (int64_t)model->side * model->side;
 }
 
+/* The task for `count` of its frames, or as many as there are after the `skipped` ones. */
+PF_INLINE pf_task pf_part_of(const pf_task *task, int64_t skipped, int64_t count) {
+    pf_task part = *task;
+    int64_t pixels = skipped * pf_area(&task->model);
+    part.block.first += skipped;
+    part.block.count = PF_MIN(count, task->block.count - skipped);
+    part.block.counts =
+        (const char *)task->block.counts + pixels * pf_count_size(task->block.compact);
+    if (part.block.waves)
+        part.block.waves += pixels * pf_modes(&task->model);
+    return part;
+}
+
 /* The entry in the table of sums for a frame of the block. */
 PF_INLINE double *pf_frame_sum(const pf_task *task, int row, int64_t frame) {
     return task->model.sums + row * task->model.frames + task->block.first + frame;
@@ -130,21 +143,34 @@ typedef struct {
     float of[5];
 } pf_moments;
 
-/* Adds one mode: `value` is the transform of wave `input`, `first` and `second` those before it. */
-PF_PIXEL void pf_add_moments(pf_pass_kind kind, int input, pf_complex value, pf_complex first,
-                             pf_complex second, pf_moments *moments) {
-    if (input == 0) {
-        moments->of[0] += pf_norm(value);
-    } else if (input == 1) {
-        moments->of[1] += 2 * pf_dot(first, value);
-        moments->of[2] += pf_norm(value);
-    } else {
-        moments->of[2] += 2 * pf_dot(first, value);
-        if (kind == PF_FULL_LINE) {
-            moments->of[3] += 2 * pf_dot(second, value);
-            moments->of[4] += pf_norm(value);
-        }
+/* A mode adds its share in two steps, so that the `second` of its three waves may come last. */
+PF_PIXEL void pf_add_outer_moments(pf_complex first, pf_complex third, pf_moments *moments) {
+    moments->of[2] += 2 * pf_dot(first, third);
+}
+
+PF_PIXEL void pf_add_other_moments(pf_pass_kind kind, pf_complex first, pf_complex second,
+                                   pf_complex third, pf_moments *moments) {
+    moments->of[0] += pf_norm(first);
+    if (PF_INPUTS(kind) > 1) {
+        moments->of[1] += 2 * pf_dot(first, second);
+        moments->of[2] += pf_norm(second);
     }
+    if (kind == PF_FULL_LINE) {
+        moments->of[3] += 2 * pf_dot(second, third);
+        moments->of[4] += pf_norm(third);
+    }
+}
+
+/* Both steps, for transformed waves that lie `stride` apart. */
+PF_PIXEL void pf_add_moments(pf_pass_kind kind, const pf_complex *waves, int64_t stride,
+                             pf_moments *moments) {
+    stride = PF_INPUTS(kind) > 1 ? stride : 0;
+    pf_complex first = pf_make(waves->re, waves->im);
+    pf_complex second = pf_make(waves[stride].re, waves[stride].im);
+    pf_complex third = pf_make(waves[2 * stride].re, waves[2 * stride].im);
+    if (PF_INPUTS(kind) > 1)
+        pf_add_outer_moments(first, third, moments);
+    pf_add_other_moments(kind, first, second, third, moments);
 }
 
 /* Negative where the pixel is masked. */

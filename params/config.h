@@ -24,7 +24,7 @@ typedef enum { PF_DM = 1, PF_RAAR, PF_ML } pf_engine_kind;
 typedef enum { PF_ML_GAUSSIAN, PF_ML_POISSON, PF_ML_EUCLID } pf_ml_type;
 typedef enum { PF_QUADRATIC_LINE, PF_WHOLE_LINE } pf_line_order;
 typedef enum { PF_AUTO_DEVICE, PF_CPU_DEVICE, PF_CUDA_DEVICE } pf_device_type;
-typedef enum { PF_AUTO_KERNELS, PF_CUFFT_KERNELS } pf_kernel_choice;
+typedef enum { PF_AUTO_KERNELS, PF_LINE_KERNELS, PF_CUFFT_KERNELS } pf_kernel_choice;
 typedef enum { PF_MINIMAL_FORMAT, PF_DLS_FORMAT, PF_USED_PARAMS_FORMAT } pf_result_format;
 
 typedef struct {

@@ -47,8 +47,9 @@ static const pf_key device_keys[] = {
     KEY("streams", INTEGER, streams, DEFAULT(3), FROM(1, 16),
         HELP("How many blocks may be under way at once when frames are streamed.")),
     KEY("kernels", CHOICE, kernels, DEFAULT("auto"),
-        ONE_OF({"auto", PF_AUTO_KERNELS}, {"cufft", PF_CUFFT_KERNELS}),
-        HELP("`cufft` does without the fused kernels, as a check on them.")),
+        ONE_OF({"auto", PF_AUTO_KERNELS}, {"lines", PF_LINE_KERNELS}, {"cufft", PF_CUFFT_KERNELS}),
+        HELP("On a GPU, as a check on the faster kernels: `lines` keeps no whole frame on chip, "
+             "and `cufft` uses no fused kernel at all.")),
     END,
 };
 #undef IN

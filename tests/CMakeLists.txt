@@ -40,7 +40,8 @@ if(PTYFORGE_HAS_CUDA)
   add_unit_program(gpu_neighbour ptyforge_static)
   add_check(gpu_neighbour LABEL gpu COMMAND gpu_neighbour)
   add_check(gpu_sanitizers LABEL gpu
-            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/sanitize-gpu $<TARGET_FILE_DIR:gpu_kernels>)
+            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/sanitize-gpu $<TARGET_FILE:gpu_kernels>
+                    $<TARGET_FILE:ptyforge_cli>)
 endif()
 
 set(PTYFORGE_PYTHON python3 CACHE STRING "A Python with pytest, NumPy, SciPy and h5py")

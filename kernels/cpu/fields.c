@@ -5,9 +5,13 @@
 enum { STRIPES = 256, LANES = 4 };
 
 PF_INLINE void map_row(pf_map_kind kind, pf_field_op op, int64_t plane, int64_t y) {
+    int64_t start = (plane * op.rows + y) * op.columns;
     PF_INDEPENDENT
     for (int64_t x = 0; x < op.columns; x++)
-        pf_map_pixel(kind, &op, plane, y, x);
+        if (kind == PF_ADD_REALS)
+            op.reals_out[start + x] += op.weight[start + x];
+        else
+            op.out[start + x] = pf_mapped(kind, &op, plane, y, x);
 }
 
 PF_VECTORIZED static void map_any_row(pf_map_kind kind, const pf_field_op *op, int64_t row) {

@@ -58,10 +58,7 @@ PF_INLINE void add_mode(pf_pass_kind kind, const frame_work *frame, const pf_com
         PF_INDEPENDENT
         for (int64_t at = y * frame->pitch; at < y * frame->pitch + frame->side; at++) {
             pf_moments moments = moments_at(kind, frame, at);
-            const pf_complex *pixel = spectra + at;
-            for (int input = 0; input < PF_INPUTS(kind); input++)
-                pf_add_moments(kind, input, pf_fetch(pixel + input * frame->plane), pf_fetch(pixel),
-                               pf_fetch(pixel + (input == 2) * frame->plane), &moments);
+            pf_add_moments(kind, spectra + at, frame->plane, &moments);
             for (int i = 0; i < PF_MOMENTS(kind); i++)
                 frame->worker.moments[i * frame->plane + at] = moments.of[i];
         }

@@ -3,26 +3,40 @@
 
 namespace {
 
-constexpr int WIDTH = 64, HEIGHT = 4;
+constexpr int WIDTH = 64, HEIGHT = 4, AT_ONCE = 4;
 
-// The grid strides over the rows, and over the columns.
-template <class Body>
-PF_DEVICE void for_each_pixel(const pf_field_op &op, pf_range rows, Body body) {
+// The grid strides over the rows, and over the columns. A thread works out several pixels before it
+// uses any, so that their loads overlap.
+template <class Value, class Use>
+PF_DEVICE void for_each_pixel(const pf_field_op &op, pf_range rows, Value value, Use use) {
     for (int64_t plane = 0; plane < op.planes; plane++)
         for (int64_t y = rows.begin + blockIdx.y * HEIGHT + threadIdx.y; y < rows.end;
-             y += gridDim.y * HEIGHT) {
-#pragma unroll 4
-            for (int64_t x = blockIdx.x * WIDTH + threadIdx.x; x < op.columns;
-                 x += gridDim.x * WIDTH)
-                body(plane, y, x);
-        }
+             y += gridDim.y * HEIGHT)
+            for (int64_t x = blockIdx.x * AT_ONCE * WIDTH + threadIdx.x; x < op.columns;
+                 x += gridDim.x * AT_ONCE * WIDTH) {
+                decltype(value(plane, y, x)) values[AT_ONCE];
+#pragma unroll
+                for (int i = 0; i < AT_ONCE; i++)
+                    values[i] = value(plane, y, x + i * WIDTH < op.columns ? x + i * WIDTH : x);
+#pragma unroll
+                for (int i = 0; i < AT_ONCE; i++)
+                    if (x + i * WIDTH < op.columns)
+                        use((plane * op.rows + y) * op.columns + x + i * WIDTH, values[i]);
+            }
 }
 
 template <pf_map_kind Kind>
 __global__ void __launch_bounds__(WIDTH *HEIGHT) map(const __grid_constant__ pf_field_op op) {
-    for_each_pixel(op, {0, op.rows}, [&](int64_t plane, int64_t y, int64_t x) {
-        pf_map_pixel(Kind, &op, plane, y, x);
-    });
+    if constexpr (Kind == PF_ADD_REALS)
+        for_each_pixel(
+            op, {0, op.rows},
+            [&](int64_t, int64_t y, int64_t x) { return op.weight[y * op.columns + x]; },
+            [&](int64_t at, float part) { op.reals_out[at] += part; });
+    else
+        for_each_pixel(
+            op, {0, op.rows},
+            [&](int64_t plane, int64_t y, int64_t x) { return pf_mapped(Kind, &op, plane, y, x); },
+            [&](int64_t at, pf_complex value) { op.out[at] = value; });
 }
 
 template <pf_reduce_kind Kind>
@@ -30,25 +44,23 @@ __global__ void __launch_bounds__(WIDTH *HEIGHT)
     reduce(const __grid_constant__ pf_field_op op, double *partials) {
     __shared__ double of_warps[WIDTH * HEIGHT / WARP];
     double sum = 0;
-    for_each_pixel(op, op.summed, [&](int64_t plane, int64_t y, int64_t x) {
-        sum += pf_reduce_pixel(Kind, &op, plane, y, x);
-    });
+    for_each_pixel(
+        op, op.summed,
+        [&](int64_t plane, int64_t y, int64_t x) {
+            return pf_reduce_pixel(Kind, &op, plane, y, x);
+        },
+        [&](int64_t, double term) { sum += term; });
     int thread = threadIdx.y * WIDTH + threadIdx.x;
-    sum = warp_sum(sum);
-    if (thread % WARP == 0)
-        of_warps[thread / WARP] = sum;
-    __syncthreads();
-    if (thread != 0)
-        return;
-    for (int warp = 1; warp < WIDTH * HEIGHT / WARP; warp++)
-        sum += of_warps[warp];
-    partials[blockIdx.y * gridDim.x + blockIdx.x] = sum;
+    sum = block_sum(sum, thread, of_warps);
+    if (thread == 0)
+        partials[blockIdx.y * gridDim.x + blockIdx.x] = sum;
 }
 
 } // namespace
 
 void pf_cuda_map(pf_device *device, pf_map_kind kind, const pf_field_op *op) {
-    dim3 grid(blocks_for(op->columns, 4 * WIDTH), PF_MIN(blocks_for(op->rows, HEIGHT), 65535U));
+    dim3 grid(blocks_for(op->columns, AT_ONCE * WIDTH),
+              PF_MIN(blocks_for(op->rows, HEIGHT), 65535U));
     with_constant<PF_COMBINE, PF_CHIRP, PF_KEEP_DISC, PF_KEEP_BAND, PF_AVERAGE, PF_PRECONDITION,
                   PF_ROUGHEN, PF_FILTER, PF_ADD_REALS>(kind, [&](auto constant) {
         launch(reinterpret_cast<pf_cuda_device *>(device), map<constant()>, grid, {WIDTH, HEIGHT},
@@ -59,7 +71,7 @@ void pf_cuda_map(pf_device *device, pf_map_kind kind, const pf_field_op *op) {
 // The grid follows from the field's shape alone, and so does the order of the sum.
 double pf_cuda_reduce(pf_device *device, pf_reduce_kind kind, const pf_field_op *op) {
     auto *gpu = reinterpret_cast<pf_cuda_device *>(device);
-    unsigned across = PF_MIN(blocks_for(op->columns, 8 * WIDTH), 4U);
+    unsigned across = PF_MIN(blocks_for(op->columns, AT_ONCE * WIDTH), 4U);
     dim3 grid(across, PF_MIN(blocks_for(pf_length(op->summed), HEIGHT), PF_MOST_PARTIALS / across));
     with_constant<PF_DOT, PF_DISTANCE, PF_ROUGHNESS>(kind, [&](auto constant) {
         launch(gpu, reduce<constant()>, grid, {WIDTH, HEIGHT}, 0, *op, gpu->partials);

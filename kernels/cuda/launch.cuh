@@ -20,7 +20,7 @@ void launch(pf_cuda_device *device, void (*kernel)(Parameters...), dim3 grid, di
     if (shared_bytes > GRANTED_UNASKED)
         cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                              device->shared_memory);
-    kernel<<<grid, block, shared_bytes, device->streams[PF_COMPUTE]>>>(arguments...);
+    kernel<<<grid, block, shared_bytes, device->streams[device->launching]>>>(arguments...);
     pf_cuda_check(device, cudaGetLastError(), "launching a kernel");
 }
 
@@ -55,7 +55,7 @@ struct Work {
 };
 
 static inline Work work_in_scratch(const pf_plan *plan, const pf_task *task) {
-    int64_t stride = plan->spec.batch * pf_modes(&task->model) * pf_area(&task->model);
+    int64_t stride = task->block.count * pf_modes(&task->model) * pf_area(&task->model);
     return {*task, plan->scratch, stride, plan->partials, plan->roots};
 }
 
@@ -64,6 +64,18 @@ PF_DEVICE Number warp_sum(Number value) {
 #pragma unroll
     for (int distance = WARP / 2; distance > 0; distance /= 2)
         value += __shfl_xor_sync(~0U, value, distance);
+    return value;
+}
+
+// The total is thread 0's. `of_warps` is shared memory.
+template <int Warps>
+PF_DEVICE double block_sum(double value, int thread, double (&of_warps)[Warps]) {
+    value = warp_sum(value);
+    if (thread % WARP == 0)
+        of_warps[thread / WARP] = value;
+    __syncthreads();
+    for (int warp = 1; warp < Warps; warp++)
+        value += of_warps[warp];
     return value;
 }
 
@@ -89,13 +101,14 @@ struct Terms {
     }
 };
 
-static inline void finish_terms(pf_plan *plan, const pf_task *task, int warps) {
-    pf_cuda_finish_frames(plan, task, plan->partials, pf_term_rows(&task->pass),
-                          PF_TERMS(task->pass.kind), warps);
+static inline void finish_terms(pf_plan *plan, const Work &work, int warps) {
+    const pf_pass *pass = &work.task.pass;
+    pf_cuda_finish_frames(plan, &work.task, work.partials, pf_term_rows(pass), PF_TERMS(pass->kind),
+                          warps);
 }
 
-static inline void finish_change(pf_plan *plan, const pf_task *task, const float *partials,
-                                 int warps) {
-    if (task->pass.kind == PF_PROJECT && task->pass.measures_change)
-        pf_cuda_finish_frames(plan, task, partials, {PF_SUM_EXIT, PF_SUM_EXIT + 1}, 1, warps);
+static inline void finish_change(pf_plan *plan, const Work &work, int warps) {
+    if (work.task.pass.kind == PF_PROJECT && work.task.pass.measures_change)
+        pf_cuda_finish_frames(plan, &work.task, work.partials, {PF_SUM_EXIT, PF_SUM_EXIT + 1}, 1,
+                              warps);
 }

@@ -9,6 +9,11 @@
 
 constexpr int HELD = 16;
 
+// The warps that take one mode of a frame.
+constexpr __host__ __device__ int warps_to_a_mode(int side) {
+    return side * side / HELD / WARP;
+}
+
 using Points = pf_complex[HELD];
 
 enum Direction { FORWARD = -1, INVERSE = 1 };
@@ -113,11 +118,10 @@ PF_DEVICE void line_fft(Points &points, unsigned t, const pf_complex *roots, Roo
 // ---- The steps that both fused routes take on a thread's points ----
 
 template <int N>
-PF_DEVICE void load_row(pf_pass_kind kind, int input, const pf_task &task, pf_row row, int t,
-                        Points &points) {
+PF_DEVICE void load_row(pf_pass_kind kind, const pf_task &task, pf_row row, int t, Points &points) {
 #pragma unroll
     for (int i = 0; i < HELD; i++)
-        points[i] = pf_wave_in(kind, input, &task, row, t + i * (N / HELD));
+        points[i] = pf_wave_in(kind, 0, &task, row, t + i * (N / HELD));
 }
 
 PF_DEVICE void load_points(const pf_complex *from, int stride, Points &points) {
@@ -149,30 +153,46 @@ PF_DEVICE float update_row(const pf_task &task, pf_row row, int t, float error, 
 }
 
 // Compares a column's points with their counts; `pixel` is the first one's index in the block.
-// The factors take the place of the intensities.
+// `moments_of(i)` gives a point's moments, and `use(i, factor)` takes its factor.
+template <int N, pf_pass_kind Kind, class Moments, class Use>
+PF_DEVICE Terms<PF_TERMS(Kind)> detect_column(const pf_task &task, int64_t frame, int64_t pixel,
+                                              Moments moments_of, Use use) {
+    constexpr int STRIDE = N / HELD * N, AT_ONCE = HELD / 2; // all at once would spill registers
+    Terms<PF_TERMS(Kind)> terms;
+    float scale = pf_frame_scale(Kind, &task, frame);
+#pragma unroll
+    for (int first = 0; first < HELD; first += AT_ONCE) {
+        float counts[AT_ONCE];
+        auto load = [&](bool compact) {
+#pragma unroll
+            for (int i = 0; i < AT_ONCE; i++)
+                counts[i] = pf_count_at(task.block.counts, compact, pixel + (first + i) * STRIDE);
+        };
+        auto compare = [&](pf_noise noise) {
+#pragma unroll
+            for (int i = 0; i < AT_ONCE; i++) {
+                pf_detection found =
+                    pf_detect(Kind, noise, &task, moments_of(first + i), counts[i], scale);
+                terms.add(found);
+                use(first + i, found.factor);
+            }
+        };
+        task.block.compact ? load(true) : load(false);
+        if (Kind == PF_PROJECT || task.pass.noise == PF_GAUSSIAN)
+            compare(PF_GAUSSIAN);
+        else
+            compare(task.pass.noise == PF_POISSON ? PF_POISSON : PF_EUCLID);
+    }
+    return terms;
+}
+
+// The same for a frame of one mode, whose points are multiplied by their factors at once.
 template <int N, pf_pass_kind Kind>
-PF_DEVICE void detect_column(const pf_task &task, int64_t frame, int64_t pixel,
-                             pf_moments (&moments)[HELD], Terms<PF_TERMS(Kind)> &terms) {
-    constexpr int STRIDE = N / HELD * N;
-    float scale = pf_frame_scale(Kind, &task, frame), counts[HELD];
-    auto load = [&](bool compact) {
-#pragma unroll
-        for (int i = 0; i < HELD; i++)
-            counts[i] = pf_count_at(task.block.counts, compact, pixel + i * STRIDE);
-    };
-    auto compare = [&](pf_noise noise) {
-#pragma unroll
-        for (int i = 0; i < HELD; i++) {
-            pf_detection found = pf_detect(Kind, noise, &task, moments[i], counts[i], scale);
-            terms.add(found);
-            moments[i].of[0] = found.factor;
-        }
-    };
-    task.block.compact ? load(true) : load(false);
-    if (Kind == PF_PROJECT || task.pass.noise == PF_GAUSSIAN)
-        compare(PF_GAUSSIAN);
-    else
-        compare(task.pass.noise == PF_POISSON ? PF_POISSON : PF_EUCLID);
+PF_DEVICE Terms<PF_TERMS(Kind)> detect_one_mode(const pf_task &task, int64_t frame, int64_t pixel,
+                                                Points &points) {
+    return detect_column<N, Kind>(
+        task, frame, pixel, [&](int i) { return pf_moments{{pf_norm(points[i])}}; },
+        [&](int i, float factor) { points[i] = pf_scale(factor, points[i]); });
 }
 
 // Asks the L2 cache for what a later load will want.
@@ -181,5 +201,5 @@ PF_DEVICE void prefetch(const void *address) {
 }
 
 PF_DEVICE const char *counts_address(const pf_block &block, int64_t pixel) {
-    return static_cast<const char *>(block.counts) + pixel * (block.compact ? 2 : 4);
+    return static_cast<const char *>(block.counts) + pixel * pf_count_size(block.compact);
 }

@@ -5,8 +5,8 @@
 
 #define MOST_SCRATCH (INT64_C(1) << 30)
 enum {
-    LARGEST_GRID = 65535,      /* along y and z */
-    FILLING_THREADS = 1 << 19, /* enough for the largest GPUs */
+    LARGEST_GRID = 65535,     /* along y and z */
+    FILLING_PIXELS = 1 << 20, /* enough for the largest GPUs */
     FEWEST_LANE_FRAMES = 64,
     WARP_PIXELS = 256, /* the fewest that any kernel sums in one warp, rows aside */
 };
@@ -17,8 +17,19 @@ typedef struct {
     int64_t scratch, partials, roots, lane_sums, lane_weights, work_area;
 } plan_sizes;
 
-static bool wants_fused(const pf_plan_spec *spec, int shared_memory) {
-    return !spec->library_fft && !spec->near_field && pf_cuda_lines_fit(spec, shared_memory);
+static bool can_fuse(const pf_plan_spec *spec, bool for_line_pass, int shared_memory) {
+    return spec->fusion != PF_NO_FUSION && !spec->near_field &&
+           pf_cuda_lines_fit(spec, for_line_pass, shared_memory);
+}
+
+static void choose_routes(pf_plan *plan) {
+    const pf_plan_spec *spec = &plan->spec;
+    int shared_memory = plan->device->shared_memory;
+    plan->line_route = can_fuse(spec, true, shared_memory) ? PF_BY_LINES : PF_THROUGH_CUFFT;
+    plan->route = can_fuse(spec, false, shared_memory) ? PF_BY_LINES : PF_THROUGH_CUFFT;
+    if (plan->route == PF_BY_LINES && spec->fusion == PF_ANY_FUSION &&
+        pf_cuda_chip_fits(spec, shared_memory))
+        plan->route = PF_ON_CHIP;
 }
 
 /* cuFFT pads a side with a large prime factor to a power of two, in its work area. */
@@ -33,17 +44,19 @@ static plan_sizes sizes_of(const pf_plan_spec *spec) {
     int64_t area = (int64_t)spec->side * spec->side, plane = area * (int64_t)sizeof(pf_complex);
     int64_t modes = (int64_t)spec->probe_modes * spec->object_modes;
     int64_t warps = pf_ceil_div(area, WARP_PIXELS), waves = spec->batch * modes * plane;
-    int lanes = (int)PF_MAX(PF_MIN(FILLING_THREADS / area, spec->frames / FEWEST_LANE_FRAMES), 1);
+    int lanes = (int)PF_MAX(PF_MIN(FILLING_PIXELS / PF_MAX(area, 1024) / spec->object_modes,
+                                   spec->frames / FEWEST_LANE_FRAMES),
+                            1);
     int64_t least_work = (is_smooth(spec->side) ? 2 : 12) * plane;
     return (plan_sizes){
         .lanes = lanes,
-        .scratch = waves * (spec->likelihood ? PF_INPUTS(PF_LINE) : 1),
+        .scratch = PF_MAX(waves, spec->likelihood ? PF_INPUTS(PF_LINE) * modes * plane : 0),
         .partials = spec->batch * PF_MAX(PF_MOST_TERMS * warps, modes * PF_MAX(warps, spec->side)) *
                     (int64_t)sizeof(float),
         .roots = spec->side * (int64_t)sizeof(pf_complex),
-        .lane_sums = plane * lanes * spec->probe_modes,
-        .lane_weights = lanes * area * (int64_t)sizeof(float),
-        .work_area = wants_fused(spec, INT32_MAX) ? least_work : PF_MAX(waves, least_work),
+        .lane_sums = plane * lanes * modes,
+        .lane_weights = area * lanes * spec->object_modes * (int64_t)sizeof(float),
+        .work_area = can_fuse(spec, false, INT32_MAX) ? least_work : PF_MAX(waves, least_work),
     };
 }
 
@@ -54,11 +67,9 @@ int64_t pf_cuda_plan_bytes(const pf_plan_spec *spec) {
 }
 
 int64_t pf_cuda_best_batch(const pf_plan_spec *spec) {
-    pf_plan_spec one = *spec;
-    one.batch = 1;
-    int64_t modes = (int64_t)spec->probe_modes * spec->object_modes;
-    return pf_clamp(PF_MIN(MOST_SCRATCH / sizes_of(&one).scratch, INT32_MAX / modes / spec->side),
-                    1, LARGEST_GRID);
+    int64_t rows = (int64_t)spec->probe_modes * spec->object_modes * spec->side;
+    return pf_clamp(MOST_SCRATCH / (rows * spec->side * (int64_t)sizeof(pf_complex)), 1,
+                    LARGEST_GRID);
 }
 
 static void upload_roots(pf_plan *plan) {
@@ -80,9 +91,6 @@ pf_plan *pf_cuda_make_plan(pf_device *device, const pf_plan_spec *spec) {
         .device = gpu,
         .next = gpu->plans,
         .spec = *spec,
-        .route = !wants_fused(spec, gpu->shared_memory)        ? PF_THROUGH_CUFFT
-                 : pf_cuda_chip_fits(spec, gpu->shared_memory) ? PF_ON_CHIP
-                                                               : PF_BY_LINES,
         .scratch = pf_device_alloc(device, PF_ON_DEVICE, size.scratch),
         .partials = pf_device_alloc(device, PF_ON_DEVICE, size.partials),
         .roots = pf_device_alloc(device, PF_ON_DEVICE, size.roots),
@@ -90,9 +98,11 @@ pf_plan *pf_cuda_make_plan(pf_device *device, const pf_plan_spec *spec) {
         .lane_sums = pf_device_alloc(device, PF_ON_DEVICE, size.lane_sums),
         .lane_weights = pf_device_alloc(device, PF_ON_DEVICE, size.lane_weights),
         .work_area = pf_device_alloc(device, PF_ON_DEVICE, size.work_area),
+        .frame_partials = size.partials / spec->batch / (int64_t)sizeof(float),
         .work_bytes = size.work_area,
     };
     gpu->plans = plan;
+    choose_routes(plan);
     device->backend->clear(device, plan->lane_sums, size.lane_sums);
     device->backend->clear(device, plan->lane_weights, size.lane_weights);
     upload_roots(plan);
@@ -108,16 +118,24 @@ const char *pf_cuda_describe_plan(const pf_plan *plan) {
     return names[plan->route];
 }
 
-void pf_cuda_pass(pf_plan *plan, const pf_task *task) {
-    if (!pf_cuda_is_well(plan->device))
-        return;
-    if (plan->route == PF_THROUGH_CUFFT)
+static void take_route(pf_plan *plan, const pf_task *task) {
+    pf_route route = PF_INPUTS(task->pass.kind) > 1 ? plan->line_route : plan->route;
+    if (route == PF_THROUGH_CUFFT)
         pf_cuda_pass_through_cufft(plan, task);
-    else if (plan->route == PF_ON_CHIP && PF_INPUTS(task->pass.kind) == 1)
+    else if (route == PF_ON_CHIP)
         pf_cuda_pass_on_chip(plan, task);
     else
         pf_cuda_pass_by_lines(plan, task);
+}
 
+void pf_cuda_pass(pf_plan *plan, const pf_task *task) {
+    int64_t count = task->block.count,
+            most = PF_MAX(plan->spec.batch / PF_INPUTS(task->pass.kind), 1);
+    int64_t each = pf_ceil_div(count, pf_ceil_div(count, most));
+    for (int64_t done = 0; done < count && pf_cuda_is_well(plan->device); done += each) {
+        pf_task part = pf_part_of(task, done, each);
+        take_route(plan, &part);
+    }
     if (task->pass.kind == PF_GRADIENT) {
         pf_task residuals = *task;
         residuals.block.waves = plan->scratch;

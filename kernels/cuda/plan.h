@@ -19,13 +19,16 @@ extern "C" {
 extern "C" {
 #endif
 
-enum { PF_MOST_PARTIALS = 1024, PF_CACHED_TRANSFORMS = 16 };
+enum { PF_MOST_PARTIALS = 1024, PF_CACHED_TRANSFORMS = 16, PF_SIDE_STREAMS = 4 };
 
 typedef struct {
     pf_device base;
     pf_driver driver;
     CUcontext primary;
-    cudaStream_t streams[PF_QUEUES];
+    cudaStream_t streams[PF_QUEUES + PF_SIDE_STREAMS];
+    int launching;      /* the stream that kernels go to */
+    pf_event *handover; /* between the compute queue and the side streams */
+    int cache_bytes;
     int processors, shared_memory; /* the most that a block may ask for */
     double *partials;              /* of a reduction; kernels write them straight to the host */
     pf_event *events;
@@ -36,7 +39,7 @@ typedef struct {
 typedef enum {
     PF_THROUGH_CUFFT, /* between pointwise kernels; any side, and the near field */
     PF_BY_LINES,      /* three fused kernels: rows, columns there and back, rows */
-    PF_ON_CHIP,       /* one kernel; a frame stays in shared memory. Line passes go by lines. */
+    PF_ON_CHIP,       /* one kernel; a frame of one mode stays in shared memory.  */
 } pf_route;
 
 typedef struct {
@@ -49,17 +52,18 @@ struct pf_plan {
     pf_cuda_device *device;
     pf_plan *next;
     pf_plan_spec spec;
-    pf_route route;
-    pf_complex *scratch; /* (inputs, batch, modes, side, side) */
+    pf_route route, line_route; /* the second is for line passes */
+    pf_complex *scratch; /* (batch, modes, side, side); a line pass splits it among its waves */
     float *partials;     /* (frames, terms, warps): each warp's part of a frame's sums */
     pf_complex *roots;   /* (side): exp(−2πi n / side) */
 
-    /* Frame f adds to lane f mod `lanes` of the probe's sum. */
+    /* With each object mode, frame f adds to lane f mod `lanes` of the probe's sum. */
     int lanes;
-    pf_complex *lane_sums; /* (lanes, probe_modes, side, side) */
-    float *lane_weights;   /* (lanes, side, side) */
+    pf_complex *lane_sums; /* (lanes, object_modes, probe_modes, side, side) */
+    float *lane_weights;   /* (lanes, object_modes, side, side) */
 
     void *work_area;
+    int64_t frame_partials; /* room for each frame */
     int64_t work_bytes, transforms_made;
     pf_cached_transform transforms[PF_CACHED_TRANSFORMS];
 };
@@ -84,7 +88,7 @@ void pf_cuda_transform_probe(pf_plan *plan, pf_complex *probe, bool inverse);
 void pf_cuda_free_transforms(pf_plan *plan);
 
 /* The routes. Each leaves a gradient's residual waves in the scratch. */
-bool pf_cuda_lines_fit(const pf_plan_spec *spec, int shared_memory);
+bool pf_cuda_lines_fit(const pf_plan_spec *spec, bool for_line_pass, int shared_memory);
 bool pf_cuda_chip_fits(const pf_plan_spec *spec, int shared_memory);
 void pf_cuda_pass_through_cufft(pf_plan *plan, const pf_task *task);
 void pf_cuda_pass_by_lines(pf_plan *plan, const pf_task *task);

@@ -127,15 +127,14 @@ __global__ void __launch_bounds__(THREADS) detect(const __grid_constant__ Work w
                                                 : PF_MASKED;
         for (int mode = 0; mode < modes; mode++)
 #pragma unroll
-            for (int i = 0; i < AT_ONCE; i++)
+            for (int i = 0; i < AT_ONCE; i++) {
 #pragma unroll
-                for (int input = 0; input < PF_INPUTS(Kind); input++) {
+                for (int input = 0; input < PF_INPUTS(Kind); input++)
                     if (first + i * WARP < area)
                         values[i][input] = waves[input * work.input_stride + int64_t{mode} * area +
                                                  first + i * WARP];
-                    pf_add_moments(Kind, input, values[i][input], values[i][0], values[i][1],
-                                   &moments[i]);
-                }
+                pf_add_moments(Kind, values[i], 1, &moments[i]);
+            }
 #pragma unroll
         for (int i = 0; i < AT_ONCE; i++) {
             pf_detection found =
@@ -188,10 +187,10 @@ void pf_cuda_pass_through_cufft(pf_plan *plan, const pf_task *task) {
                {blocks_for(warps, WARPS), blocks_for(task->block.count, 1)}, THREADS, 0, work,
                warps);
     });
-    finish_terms(plan, task, warps);
+    finish_terms(plan, work, warps);
     if (PF_RETURNS(task->pass.kind))
         propagate(plan, task, work.waves, true);
     if (task->pass.kind == PF_PROJECT)
         launch(plan->device, update_waves, blocks_for_rows(task), THREADS, 0, work);
-    finish_change(plan, task, plan->partials, pf_modes(&task->model) * task->model.side);
+    finish_change(plan, work, pf_modes(&task->model) * task->model.side);
 }

@@ -3,18 +3,21 @@
 
 namespace {
 
-// One warp for each term of each frame.
+constexpr int FINISHING_WARPS = 4;
+
+// A block for each term of each frame.
 __global__ void finish_frames(const __grid_constant__ pf_task task, const float *partials,
                               pf_range rows, int terms, int warps) {
+    __shared__ double of_warps[FINISHING_WARPS];
     int64_t frame = blockIdx.x;
-    const float *parts = partials + (frame * terms + threadIdx.y) * warps;
+    const float *parts = partials + (frame * terms + blockIdx.y) * warps;
     double sum = 0;
 #pragma unroll 8
-    for (int i = threadIdx.x; i < warps; i += WARP)
+    for (int i = threadIdx.x; i < warps; i += FINISHING_WARPS * WARP)
         sum += parts[i];
-    sum = warp_sum(sum);
+    sum = block_sum(sum, threadIdx.x, of_warps);
     if (threadIdx.x == 0)
-        *pf_frame_sum(&task, static_cast<int>(rows.begin + threadIdx.y), frame) = sum;
+        *pf_frame_sum(&task, static_cast<int>(rows.begin + blockIdx.y), frame) = sum;
 }
 
 // Spelt out, so that a frame rounds alike wherever it falls in an unrolled loop.
@@ -130,62 +133,97 @@ __global__ void __launch_bounds__(TILE_THREADS)
         }
 }
 
-// ---- The probe: a thread owns a pixel of some modes in one lane ----
+// ---- The probe: a thread owns a few pixels of a few modes, in one lane ----
 
-constexpr int PIXEL_THREADS = 256;
+constexpr int PIXEL_THREADS = 128, THREAD_PIXELS = 2;
 
+template <int Modes>
+struct ProbeSums {
+    pf_complex sum[THREAD_PIXELS][Modes];
+    float weight[THREAD_PIXELS];
+    // Where the pixels are in a patch, and in each mode's wave.
+    int64_t in_object[THREAD_PIXELS], in_waves[THREAD_PIXELS][Modes];
+
+    template <int Frames>
+    __device__ void add(const pf_complex *const *patches, const pf_complex *waves, int64_t stride) {
+        pf_complex object[Frames][THREAD_PIXELS], wave[Frames][THREAD_PIXELS][Modes];
+#pragma unroll
+        for (int at = 0; at < Frames * THREAD_PIXELS; at++) {
+            int frame = at / THREAD_PIXELS, i = at % THREAD_PIXELS;
+            object[frame][i] = pf_fetch(patches[frame] + in_object[i]);
+#pragma unroll
+            for (int k = 0; k < Modes; k++)
+                wave[frame][i][k] = pf_fetch(waves + frame * stride + in_waves[i][k]);
+        }
+#pragma unroll
+        for (int at = 0; at < Frames * THREAD_PIXELS; at++) {
+            int frame = at / THREAD_PIXELS, i = at % THREAD_PIXELS;
+            weight[i] = add_norm(weight[i], object[frame][i]);
+#pragma unroll
+            for (int k = 0; k < Modes; k++)
+                sum[i][k] = add_conj_product(sum[i][k], object[frame][i], wave[frame][i][k]);
+        }
+    }
+};
+
+// Pixels and modes beyond the last repeat it, and are not stored.
 template <int Modes>
 __global__ void __launch_bounds__(PIXEL_THREADS)
     add_to_probe(const __grid_constant__ pf_task task, pf_complex *sums, float *weights) {
-    constexpr int FRAMES = 8 / Modes;
+    constexpr int FRAMES = PF_MAX(4 / Modes, 1);
+    __shared__ const pf_complex *patches[PIXEL_THREADS];
     const pf_model &model = task.model;
-    int64_t area = pf_area(&model), end = task.block.first + task.block.count;
-    int pixel = blockIdx.x * PIXEL_THREADS + threadIdx.x, lane = blockIdx.z, lanes = gridDim.z;
-    int first_mode = blockIdx.y * Modes, modes = PF_MIN(Modes, model.probe_modes - first_mode);
-    if (pixel >= area)
-        return;
-    sums += (int64_t{lane} * model.probe_modes + first_mode) * area + pixel;
-    weights += lane * area + pixel;
-    pf_complex sum[Modes];
-    float weight = first_mode == 0 ? *weights : 0;
+    int area = static_cast<int>(pf_area(&model)), layers = model.object_modes;
+    int layer = blockIdx.z % layers, lanes = gridDim.z / layers, first_mode = blockIdx.y * Modes;
+    int first_pixel = blockIdx.x * THREAD_PIXELS * PIXEL_THREADS + threadIdx.x;
+    sums += (int64_t{blockIdx.z} * model.probe_modes + first_mode) * area + first_pixel;
+    weights += int64_t{blockIdx.z} * area + first_pixel;
+    auto owns = [&](int i, int k) {
+        return first_pixel + i * PIXEL_THREADS < area && first_mode + k < model.probe_modes;
+    };
+    ProbeSums<Modes> own;
 #pragma unroll
-    for (int k = 0; k < Modes; k++)
-        sum[k] = k < modes ? sums[k * area] : pf_make(0, 0);
-
-    const pf_complex *objects =
-        model.object + pixel / model.side * model.columns + pixel % model.side;
-    const pf_complex *waves = task.block.waves + first_mode * model.object_modes * area + pixel;
-    int64_t frame = task.block.first + pf_wrap(lane - task.block.first, lanes);
-    for (int layer = 0; frame < end;) {
-        pf_complex object[FRAMES] = {}, wave[FRAMES][Modes] = {};
+    for (int i = 0; i < THREAD_PIXELS; i++) {
+        int pixel = min(first_pixel + i * PIXEL_THREADS, area - 1);
+        own.in_object[i] = pixel / model.side * model.columns + pixel % model.side;
+        own.weight[i] = owns(i, 0) && first_mode == 0 ? weights[i * PIXEL_THREADS] : 0;
 #pragma unroll
-        for (int i = 0; i < FRAMES; i++) {
-            pf_corner corner = model.corners[PF_MIN(frame, end - 1)];
-            int64_t plane = (frame - task.block.first) * pf_modes(&model) + layer;
-            if (frame < end)
-                object[i] =
-                    pf_fetch(objects + (layer * model.rows + corner.y) * model.columns + corner.x);
-#pragma unroll
-            for (int k = 0; k < Modes; k++)
-                if (frame < end && k < modes)
-                    wave[i][k] = pf_fetch(waves + (plane + k * model.object_modes) * area);
-            layer = layer + 1 < model.object_modes ? layer + 1 : 0;
-            frame += layer == 0 ? lanes : 0;
-        }
-#pragma unroll
-        for (int i = 0; i < FRAMES; i++) {
-            weight = add_norm(weight, object[i]);
-#pragma unroll
-            for (int k = 0; k < Modes; k++)
-                sum[k] = add_conj_product(sum[k], object[i], wave[i][k]);
+        for (int k = 0; k < Modes; k++) {
+            own.in_waves[i][k] =
+                int64_t{min(first_mode + k, model.probe_modes - 1) * layers + layer} * area + pixel;
+            own.sum[i][k] =
+                owns(i, k) ? sums[int64_t{k} * area + i * PIXEL_THREADS] : pf_make(0, 0);
         }
     }
+
+    int64_t frame_size = int64_t{pf_modes(&model)} * area, stride = lanes * frame_size;
+    for (int64_t frame = pf_wrap(blockIdx.z / layers - task.block.first, lanes);
+         frame < task.block.count; frame += PIXEL_THREADS * lanes) {
+        int count =
+            static_cast<int>(PF_MIN(pf_ceil_div(task.block.count - frame, lanes), PIXEL_THREADS));
+        __syncthreads();
+        if (threadIdx.x < count) {
+            pf_corner corner = model.corners[task.block.first + frame + threadIdx.x * lanes];
+            patches[threadIdx.x] =
+                model.object + (layer * model.rows + corner.y) * model.columns + corner.x;
+        }
+        __syncthreads();
+        const pf_complex *waves = task.block.waves + frame * frame_size;
+        int done = 0;
+        for (; done + FRAMES <= count; done += FRAMES)
+            own.template add<FRAMES>(patches + done, waves + done * stride, stride);
+        for (; done < count; done++)
+            own.template add<1>(patches + done, waves + done * stride, stride);
+    }
 #pragma unroll
-    for (int k = 0; k < Modes; k++)
-        if (k < modes)
-            sums[k * area] = sum[k];
-    if (first_mode == 0)
-        *weights = weight;
+    for (int i = 0; i < THREAD_PIXELS; i++) {
+        if (owns(i, 0) && first_mode == 0)
+            weights[i * PIXEL_THREADS] = own.weight[i];
+#pragma unroll
+        for (int k = 0; k < Modes; k++)
+            if (owns(i, k))
+                sums[int64_t{k} * area + i * PIXEL_THREADS] = own.sum[i][k];
+    }
 }
 
 // Adds up the lanes, and empties them.
@@ -206,8 +244,9 @@ __global__ void take_lanes(float *parts, int lanes, int64_t count, float *out) {
 
 void pf_cuda_finish_frames(pf_plan *plan, const pf_task *task, const float *partials, pf_range rows,
                            int terms, int warps) {
-    launch(plan->device, finish_frames, blocks_for(task->block.count, 1),
-           {WARP, blocks_for(pf_length(rows), 1)}, 0, *task, partials, rows, terms, warps);
+    launch(plan->device, finish_frames,
+           {blocks_for(task->block.count, 1), blocks_for(pf_length(rows), 1)},
+           FINISHING_WARPS * WARP, 0, *task, partials, rows, terms, warps);
 }
 
 void pf_cuda_add_to_object(pf_plan *plan, const pf_task *task, pf_object_sum sum) {
@@ -220,9 +259,10 @@ void pf_cuda_add_to_object(pf_plan *plan, const pf_task *task, pf_object_sum sum
 
 void pf_cuda_add_to_probe(pf_plan *plan, const pf_task *task) {
     int modes = task->model.probe_modes;
-    with_constant<1, 2, 4>(modes <= 2 ? modes : 4, [&](auto together) {
-        dim3 grid(blocks_for(pf_area(&task->model), PIXEL_THREADS), blocks_for(modes, together()),
-                  plan->lanes);
+    int groups = static_cast<int>(blocks_for(modes, 5));
+    with_constant<1, 2, 3, 4, 5>(static_cast<int>(blocks_for(modes, groups)), [&](auto together) {
+        dim3 grid(blocks_for(pf_area(&task->model), THREAD_PIXELS * PIXEL_THREADS),
+                  blocks_for(modes, together()), plan->lanes * task->model.object_modes);
         launch(plan->device, add_to_probe<together()>, grid, PIXEL_THREADS, 0, *task,
                plan->lane_sums, plan->lane_weights);
     });
@@ -231,9 +271,10 @@ void pf_cuda_add_to_probe(pf_plan *plan, const pf_task *task) {
 void pf_cuda_take_probe_sum(pf_plan *plan, pf_complex *sum, float *weight) {
     int64_t area = int64_t{plan->spec.side} * plan->spec.side,
             floats = 2 * area * plan->spec.probe_modes;
+    int lanes = plan->lanes * plan->spec.object_modes;
     launch(plan->device, take_lanes, blocks_for(floats, PIXEL_THREADS), PIXEL_THREADS, 0,
-           reinterpret_cast<float *>(plan->lane_sums), plan->lanes, floats,
+           reinterpret_cast<float *>(plan->lane_sums), lanes, floats,
            reinterpret_cast<float *>(sum));
     launch(plan->device, take_lanes, blocks_for(area, PIXEL_THREADS), PIXEL_THREADS, 0,
-           plan->lane_weights, plan->lanes, area, weight);
+           plan->lane_weights, lanes, area, weight);
 }

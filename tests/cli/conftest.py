@@ -16,7 +16,10 @@ DEVICES = {
 def pytest_collection_modifyitems(items):
     for item in items:
         given = item.callspec.params if hasattr(item, "callspec") else {}
-        if given.get("device", given.get("either_device", "cpu")) != "cpu" or "gpu" in item.fixturenames:
+        if (
+            given.get("device", given.get("either_device", "cpu")) != "cpu"
+            or "gpu" in item.fixturenames
+        ):
             item.add_marker(pytest.mark.gpu)
 
 
@@ -27,7 +30,9 @@ def _in_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def gpus():
-    return [gpu for gpu in json.loads(ptyforge("devices", "--json").stdout)["gpus"] if gpu["usable"]]
+    return [
+        gpu for gpu in json.loads(ptyforge("devices", "--json").stdout)["gpus"] if gpu["usable"]
+    ]
 
 
 @pytest.fixture

@@ -59,7 +59,10 @@ def shifted(field, shift, mode):
 class Reference:
     def __init__(self, scan):
         self.scan, self.mask, self.counts = scan, scan.mask, scan.counts * scan.mask
-        self.probe, self.object = scan.start_probe.astype(complex), scan.start_object.astype(complex)
+        self.probe, self.object = (
+            scan.start_probe.astype(complex),
+            scan.start_object.astype(complex),
+        )
         self.waves, self.errors = None, []
 
     def run(self, config):
@@ -115,7 +118,9 @@ class Reference:
     def update_object(self):
         inertia = self.o.object_inertia * self.counts.mean()
         total, weight = self.object_sums(self.waves)
-        self.object = (inertia * blur(self.object, self.o.obj_smooth_std) + total) / (inertia + weight)
+        self.object = (inertia * blur(self.object, self.o.obj_smooth_std) + total) / (
+            inertia + weight
+        )
         if self.o.clip_object:
             self.object *= np.clip(abs(self.object), *self.o.clip_object) / abs(self.object)
 
@@ -151,7 +156,7 @@ class Reference:
                 self.center()
 
     def misfit(self, model):
-        """The scale of each frame; then the cost, its slope and half its curvature at each pixel."""
+        """Each frame's scale; then each pixel's cost, its slope and half its curvature."""
         kind, m, n, rho = self.o.ML_type, self.mask, self.counts, self.o.intensity_renormalization
         w = rho * m / (1 / rho + n)
         above, below = {
@@ -184,7 +189,9 @@ class Reference:
         terms[1] += 4 * kappa * roughness(self.object, d_object)
         terms[2] += 2 * kappa * roughness(d_object, d_object)
         unit = abs(terms[1] / terms[2])
-        cost = Polynomial((terms * unit ** np.arange(9))[: 9 if self.o.poly_line_coeffs == "all" else 3])
+        cost = Polynomial(
+            (terms * unit ** np.arange(9))[: 9 if self.o.poly_line_coeffs == "all" else 3]
+        )
         roots = cost.trim().deriv().roots()
         return unit * min(roots[abs(roots.imag) < 1e-9].real, key=cost)
 

@@ -68,7 +68,7 @@ class Scan:
         """Rough enough for every detector pixel to be lit, which keeps runs well conditioned."""
         shape = (self.probe_modes, self.side, self.side)
         axis = (np.arange(self.side) - self.side // 2) / (radius * self.side)
-        modes = np.exp(-np.hypot(axis[:, None], axis) ** 2 + 1.5j * self.texture(shape, 0.7))
+        modes = np.exp(-(np.hypot(axis[:, None], axis) ** 2) + 1.5j * self.texture(shape, 0.7))
         modes *= 0.6 ** np.arange(self.probe_modes)[:, None, None] + 0.05
         return modes * self.side * np.sqrt(self.photons) / np.linalg.norm(modes)
 
@@ -116,7 +116,10 @@ class Scan:
         return {
             "name": "Full",
             "propagation": "nearfield" if self.near else "farfield",
-            "coherence": {"num_probe_modes": self.probe_modes, "num_object_modes": self.object_modes},
+            "coherence": {
+                "num_probe_modes": self.probe_modes,
+                "num_object_modes": self.object_modes,
+            },
             "illumination": self.start_path,
             "sample": self.start_path,
             "data": {

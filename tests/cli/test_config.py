@@ -10,7 +10,9 @@ from program import ROOT, assert_same_bits, ptyforge, read_result, reconstruct, 
 
 TINY = {
     "device": {"type": "cpu"},
-    "scans": {"s": {"name": "Full", "data": {"name": "MoonFlowerScan", "shape": 16, "num_frames": 9}}},
+    "scans": {
+        "s": {"name": "Full", "data": {"name": "MoonFlowerScan", "shape": 16, "num_frames": 9}}
+    },
     "engines": {"e": {"name": "DM", "numiter": 2}},
 }
 
@@ -146,7 +148,9 @@ def test_engines_run_in_the_order_of_their_labels_as_text():
 
 
 def test_a_result_holds_a_config_that_repeats_it():
-    first = reconstruct(TINY, {"engines.e.probe_support": None, "scans.s.coherence.num_probe_modes": 2})
+    first = reconstruct(
+        TINY, {"engines.e.probe_support": None, "scans.s.coherence.num_probe_modes": 2}
+    )
     Path("out.ptyr").rename("first.ptyr")
     with h5py.File("first.ptyr") as file:
         resolved = json.loads(file["ptyforge/config"][()])

@@ -37,7 +37,10 @@ def clean(scan):
 @pytest.mark.parametrize(
     "storage",
     [
-        *({"dtype": kind} for kind in ["u2", ">u2", "i2", "u4", ">i4", "i8", "u8", "f2", "f4", ">f8"]),
+        *(
+            {"dtype": kind}
+            for kind in ["u2", ">u2", "i2", "u4", ">i4", "i8", "u8", "f2", "f4", ">f8"]
+        ),
         {"dtype": "u2", "chunks": (7, 10, 32), "compression": "gzip", "shuffle": True},
     ],
     ids=str,
@@ -47,7 +50,9 @@ def test_any_type_and_storage(scan, clean, storage):
     assert_same_bits(reconstruct(scan.config()), clean)
 
 
-@pytest.mark.parametrize(("kind", "marker"), [("i4", -2), ("u2", 65535), ("f4", np.nan), ("f8", np.inf)])
+@pytest.mark.parametrize(
+    ("kind", "marker"), [("i4", -2), ("u2", 65535), ("f4", np.nan), ("f8", np.inf)]
+)
 def test_marker_values_are_masked_and_counted(scan, clean, kind, marker):
     scan.write(np.where(scan.mask, scan.counts, marker).astype(kind))
     found = reconstruct(scan.config(), data(mask=None))
@@ -136,7 +141,9 @@ def test_rasters_and_their_parts(scan, frames_shape, by_axes):
     store(scan, **({"y": y[:, 0], "x": x[0]} if by_axes else {"y": y, "x": x}))
     flat = {"scans.scan.sample": {}}
     box = {"slow_axis_bounds": 1, "fast_axis_bounds": [1, 4]}
-    part = reconstruct(scan.config(), flat, data(**{"positions.bounding_box": box, "positions.skip": 2}))
+    part = reconstruct(
+        scan.config(), flat, data(**{"positions.bounding_box": box, "positions.skip": 2})
+    )
     kept = [7, 9, 19, 21]
     store(scan, frames=scan.counts[kept], y=y.flat[kept], x=x.flat[kept])
     assert_same_bits(part, reconstruct(scan.config(), flat))
@@ -144,8 +151,16 @@ def test_rasters_and_their_parts(scan, frames_shape, by_axes):
 
 def test_filter_order_columns_and_recorded_values(scan):
     table = scan.corners[:, ::-1] * scan.pixel * [-1e3, 1e6]
-    blocks = store(scan, xy=table, framefilter=np.arange(30) % 3, recorded_energy=[1e3 * ENERGY - 50])
-    positions = {"file": scan.path, "slow_key": "xy", "fast_key": "xy", "slow_index": 1, "fast_index": 0}
+    blocks = store(
+        scan, xy=table, framefilter=np.arange(30) % 3, recorded_energy=[1e3 * ENERGY - 50]
+    )
+    positions = {
+        "file": scan.path,
+        "slow_key": "xy",
+        "fast_key": "xy",
+        "slow_index": 1,
+        "fast_index": 0,
+    }
     settings = data(
         positions={**positions, "slow_multiplier": 1e-6, "fast_multiplier": -1e-3},
         framefilter=blocks["framefilter"],
@@ -253,7 +268,9 @@ def test_a_virtual_dataset_needs_its_sources(scan, clean):
         file.create_virtual_dataset("holed", layout)
     virtual = data(**{"intensities.file": "virtual.h5"})
     assert_same_bits(reconstruct(scan.config(), virtual), clean)
-    assert "lost.h5" in refusal(scan.config(), virtual, data(**{"intensities.key": "holed"}), status=3)
+    assert "lost.h5" in refusal(
+        scan.config(), virtual, data(**{"intensities.key": "holed"}), status=3
+    )
 
 
 def test_scans_of_one_config_are_independent(device):
@@ -268,10 +285,18 @@ def test_scans_of_one_config_are_independent(device):
 
 @pytest.mark.parametrize(("pattern", "frames"), [("round", 60), ("spiral", 60), ("raster", 81)])
 def test_a_simulated_scan_reconstructs_to_its_noise(pattern, frames):
-    simulated = {"name": "MoonFlowerScan", "shape": 32, "num_frames": 60, "photons": 1e6, "density": 0.12}
+    simulated = {
+        "name": "MoonFlowerScan",
+        "shape": 32,
+        "num_frames": 60,
+        "photons": 1e6,
+        "density": 0.12,
+    }
     finish = {"name": "ML", "scale_precond": True, "wavefield_precond": True}
     config = {
-        "scans": {"MF": {"name": "BlockFull", "data": {**simulated, "model": pattern, "save": None}}},
+        "scans": {
+            "MF": {"name": "BlockFull", "data": {**simulated, "model": pattern, "save": None}}
+        },
         "engines": {"a": {"name": "DM", "numiter": 80}, "b": {**finish, "numiter": 200}},
     }
     found = reconstruct(config, {"device.type": "cpu"})
@@ -283,5 +308,7 @@ def test_a_simulated_scan_reconstructs_to_its_noise(pattern, frames):
 def test_simulation_keys_act(key):
     block = {"name": "MoonFlowerScan", "shape": 16, "num_frames": 9}
     config = {"scans": {"scan": {"data": block}}, "engines": {"e": {"name": "DM", "numiter": 1}}}
-    plain, changed = (reconstruct(config, data(**some), {"device.type": "cpu"}) for some in ({}, key))
+    plain, changed = (
+        reconstruct(config, data(**some), {"device.type": "cpu"}) for some in ({}, key)
+    )
     assert 0 < distance(changed.object, plain.object) < 10

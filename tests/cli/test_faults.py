@@ -124,7 +124,6 @@ def test_huge_frames(side, gpu):
     assert_close(reconstruct(config, {"device.type": "cuda"}), reconstruct(config), 10 * TOLERANCE)
 
 
-
 @pytest.mark.parametrize("spelling", ["file", "tree"])
 def test_what_is_loaded_is_used_as_given(spelling, device):
     scan = Scan(object_modes=2)
@@ -133,7 +132,9 @@ def test_what_is_loaded_is_used_as_given(spelling, device):
         positions = np.c_[file["y"], file["x"]]
     write_start(scan.start_path, scan.pixel * 1.0006, probe=scan.start_probe, obj=scan.start_object)
     tree = {"model": "recon", "recon": {"rfile": scan.start_path}}
-    given = {"scans.scan.illumination": tree, "scans.scan.sample": tree} if spelling == "tree" else {}
+    given = (
+        {"scans.scan.illumination": tree, "scans.scan.sample": tree} if spelling == "tree" else {}
+    )
     found = reconstruct(scan.config(IDLE), device, given)
     np.testing.assert_allclose(found.probe, scan.start_probe, rtol=1e-6)
     np.testing.assert_allclose(found.object, scan.start_object, rtol=1e-6)
@@ -145,7 +146,9 @@ def test_what_is_loaded_is_used_as_given(spelling, device):
 def test_a_loaded_start_is_resampled_if_its_pixel_differs(finer):
     def spot(side, per_pixel):
         y, x = (np.ogrid[:side, :side][axis] - side // 2 for axis in (0, 1))
-        return np.exp(-((y / per_pixel - 2) ** 2 + (x / per_pixel) ** 2) / 40 + 0.1j * x / per_pixel)
+        return np.exp(
+            -((y / per_pixel - 2) ** 2 + (x / per_pixel) ** 2) / 40 + 0.1j * x / per_pixel
+        )
 
     scan = Scan(probe_modes=1)
     stored = spot(int(80 * finer), finer)[None]

@@ -6,7 +6,7 @@ import re
 import h5py
 import numpy as np
 import pytest
-from program import assert_same_bits, ptyforge, reconstruct, refusal, write_config
+from program import assert_close, assert_same_bits, ptyforge, reconstruct, refusal, write_config
 from scan import IDLE, Scan
 
 ENGINES = [
@@ -23,10 +23,16 @@ def test_streaming_gives_the_bits_of_a_resident_run(block, streams, device):
     resident = reconstruct(config, device)
     settings = {"device.memory_limit": "5M", "frames_per_block": block, "device.streams": streams}
     streamed = reconstruct(config, device, settings)
-    assert "all 101 frames are resident" in resident.log and resident.summary["bytes"]["uploaded"] == 0
+    assert (
+        "all 101 frames are resident" in resident.log and resident.summary["bytes"]["uploaded"] == 0
+    )
     fits = block != "auto" and block * streams <= 30
     assert f"streamed in blocks of {block if fits else ''}" in streamed.log
-    assert streamed.summary["bytes"]["device_peak"] <= streamed.summary["bytes"]["device_planned"] <= 5 << 20
+    assert (
+        streamed.summary["bytes"]["device_peak"]
+        <= streamed.summary["bytes"]["device_planned"]
+        <= 5 << 20
+    )
     assert_same_bits(streamed, resident)
 
 
@@ -35,11 +41,15 @@ def test_a_tenth_of_the_need_streams_and_moves_no_more_than_it_must(either_devic
     scan.write(dtype="u2")
     config = scan.config({"name": "DM", "numiter": iterations, "overlap_max_iterations": 1})
     counts, waves = 2 * 64**2, 16 * 64**2
-    found = reconstruct(config, either_device, {"device.memory_limit": 400 * (counts + waves) // 10})
+    found = reconstruct(
+        config, either_device, {"device.memory_limit": 400 * (counts + waves) // 10}
+    )
     evicted = 400 - int(re.search(r"(\d+) of 400 frames are resident", found.log)[1])
-    # The waves go up for each of the two sums, but for the probe's in the first iteration; they come
-    # down once an iteration, and once when they are made.
-    assert found.summary["bytes"]["uploaded"] == evicted * (iterations * (counts + 2 * waves) - waves)
+    # The waves go up for each of the two sums, but for the probe's in the first iteration; they
+    # come down once an iteration, and once when they are made.
+    assert found.summary["bytes"]["uploaded"] == evicted * (
+        iterations * (counts + 2 * waves) - waves
+    )
     assert found.summary["bytes"]["downloaded"] == evicted * (iterations + 1) * waves
     assert_same_bits(found, reconstruct(config, either_device))
 
@@ -90,15 +100,19 @@ def write_copies(scan, frames, corners):
         file["mask"] = scan.mask
 
 
-def check_copies(scan, frames, *settings):
-    """Copies of one frame at one place give that frame's result, if no index has overflowed."""
+def check_copies(scan, at_least, *settings):
+    """Copies of one frame, as many on each of some separate sites, give that frame's result on every
+    site, if no index has overflowed."""
     config = scan.config({"name": "DM", "numiter": 2, "object_inertia": 0, "probe_inertia": 0})
+    flat, across = {"scans.scan.sample": {}}, 24
     write_copies(scan, 1, [[0, 0]])
-    one = reconstruct(config, *settings)
-    write_copies(scan, frames, np.zeros((frames, 2)))
-    many = reconstruct(config, *settings, timeout=900)
-    np.testing.assert_allclose(many.errors, one.errors, rtol=0.01)
-    np.testing.assert_allclose(many.object, one.object, rtol=0.02)
+    one = reconstruct(config, flat, *settings)
+    sites = scan.side * np.array(list(np.ndindex(across, across)))
+    corners = np.repeat(sites, -(-at_least // len(sites)), axis=0)
+    write_copies(scan, len(corners), corners)
+    many = reconstruct(config, flat, *settings, timeout=900)
+    one.object = np.tile(one.object, (across, across))
+    assert_close(many, one, 1e-3)
     return many
 
 

@@ -33,8 +33,14 @@ PROJECTIONS = [
 LIKELIHOODS = [
     ({"ML_type": "poisson"}, {}),
     ({"ML_type": "euclid"}, {}),
-    *(({"floating_intensities": True}, {"ML_type": kind}) for kind in ["gaussian", "poisson", "euclid"]),
-    *(({"poly_line_coeffs": "all"}, {"ML_type": kind}) for kind in ["gaussian", "poisson", "euclid"]),
+    *(
+        ({"floating_intensities": True}, {"ML_type": kind})
+        for kind in ["gaussian", "poisson", "euclid"]
+    ),
+    *(
+        ({"poly_line_coeffs": "all"}, {"ML_type": kind})
+        for kind in ["gaussian", "poisson", "euclid"]
+    ),
     ({"intensity_renormalization": 0.01}, {}),
     ({"reg_del2": True}, {"reg_del2_amplitude": 1}),
     ({"reg_del2_amplitude": 1}, {"reg_del2": True, "ML_type": "poisson"}),
@@ -59,7 +65,10 @@ each_option = pytest.mark.parametrize(("engine", "option", "given"), OPTIONS, id
 def check_option(engine, option, given, *settings, **launch):
     scan = Scan(side=64, frames=12, flux_spread=0.2)
     config = scan.config({"name": engine, **given, **option})
-    expected, without = reference(scan, config), reference(scan, scan.config({"name": engine, **given}))
+    expected, without = (
+        reference(scan, config),
+        reference(scan, scan.config({"name": engine, **given})),
+    )
     effect = max(distance(expected.object, without.object), distance(expected.probe, without.probe))
     assert effect > 3 * TOLERANCE or not np.allclose(expected.errors, without.errors, 3 * TOLERANCE)
     assert_close(reconstruct(config, *settings, **launch), expected, TOLERANCE)

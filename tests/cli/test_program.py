@@ -68,12 +68,16 @@ def test_an_old_toolkit_is_refused_when_configuring():
     Path("nvcc").chmod(0o755)
     command = ["cmake", ROOT, "-B", "build", f"-DCMAKE_CUDA_COMPILER={Path.cwd()}/nvcc"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert done.returncode and re.search(r"CUDA Toolkit 11.2 .* too old", " ".join(done.stderr.split()))
+    assert done.returncode and re.search(
+        r"CUDA Toolkit 11.2 .* too old", " ".join(done.stderr.split())
+    )
 
 
 def test_gpus_are_chosen_by_number(gpu, gpus):
     config = Scan().config()
-    assert f"({gpu['name']}), as a GPU is usable" in reconstruct(config, {"device.type": "auto"}).log
+    assert (
+        f"({gpu['name']}), as a GPU is usable" in reconstruct(config, {"device.type": "auto"}).log
+    )
     assert "GPU 0" in reconstruct(config, {"device.type": "cuda:0"}).summary["device"]
     assert "there is no GPU 99" in refusal(config, {"device.type": "cuda:99"}, status=4)
     report = json.loads(ptyforge("check", "job.json", "--device", "auto", "--json").stdout)
@@ -99,7 +103,10 @@ def test_a_result_has_ptypys_layout():
         file.visititems(lambda name, item: kinds.update({name: item.attrs["type"]}))
         probe = file["content/probe/SscanG00"]
         assert file["header/kind"][()] == b"minimal" and file["ptyforge/format_version"][()] == 1
-        assert list(probe["_center"]) == pytest.approx([16, 16]) and list(probe["layermap"]) == [0, 1]
+        assert list(probe["_center"]) == pytest.approx([16, 16]) and list(probe["layermap"]) == [
+            0,
+            1,
+        ]
         assert probe["padonly"].dtype == bool and probe["_record"][()]["ID"] == b"SscanG00"
         assert file["content/runtime/iter_info/00004/iteration"][()] == 2
         assert file["content/pars/engines/e0/numiter"].dtype == np.int64
@@ -135,7 +142,12 @@ def test_file_names_come_from_templates():
 def test_a_bad_output_is_found_before_the_run():
     scan = Scan()
     config, before = write_config(scan.config()), Path(scan.start_path).read_bytes()
-    for output, status in [("scan.h5/out.ptyr", 4), (".", 4), ("./scan_start.ptyr", 2), (config, 2)]:
+    for output, status in [
+        ("scan.h5/out.ptyr", 4),
+        (".", 4),
+        ("./scan_start.ptyr", 2),
+        (config, 2),
+    ]:
         assert "memory plan" not in ptyforge("run", config, "-o", output, status=status).stderr
     assert Path(scan.start_path).read_bytes() == before
 
@@ -161,6 +173,8 @@ def test_plot_writes_a_png():
 
 
 def test_the_example_program_reconstructs():
-    done = subprocess.run([PROGRAM.parent / "from_memory", "out.ptyr"], capture_output=True, check=True)
+    done = subprocess.run(
+        [PROGRAM.parent / "from_memory", "out.ptyr"], capture_output=True, check=True
+    )
     errors = read_result("out.ptyr").errors[:, 1]
     assert b"the object has 27 \xc3\x97 27" in done.stdout and errors[-1] < 0.01 * errors[0]

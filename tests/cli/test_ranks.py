@@ -54,7 +54,11 @@ def test_bands_may_be_empty_overlap_wholly_or_lie_apart(frames, step, either_dev
 
 def test_starts_from_the_data_take_all_ranks_frames():
     config = Scan(probe_modes=1).config({"name": "ML"})
-    stxm = {"scans.scan.illumination": "stxm", "scans.scan.sample": "stxm", "scans.scan.data.center": None}
+    stxm = {
+        "scans.scan.illumination": "stxm",
+        "scans.scan.sample": "stxm",
+        "scans.scan.data.center": None,
+    }
     assert_close(reconstruct(config, stxm, ranks=3), reconstruct(config, stxm), TOLERANCE)
 
 
@@ -62,10 +66,12 @@ def test_ranks_hold_a_band_and_exchange_only_shared_rows():
     scan = Scan(frames=600, step=0.6, probe_modes=1)
     sent = []
     for iterations in (1, 3):
-        found = reconstruct(scan.config({"name": "DM", "numiter": iterations, "overlap_max_iterations": 1}), ranks=4)
+        found = reconstruct(
+            scan.config({"name": "DM", "numiter": iterations, "overlap_max_iterations": 1}), ranks=4
+        )
         sent.append(found.summary["bytes"]["exchanged"])
     rows, columns = found.object.shape[1:]
-    # Across each of 3 borders, at most a frame's rows of sum and weight one way, and of object back.
+    # Over each of 3 borders, at most a frame's rows: sum and weight one way, the object back.
     assert 0 < (sent[1] - sent[0]) / 2 <= 3 * scan.side * columns * (8 + 4 + 8)
     fields = float(re.search(r"fields ([\d.]+) MiB", found.log)[1]) * 2**20
     assert fields < 0.4 * rows * columns * 28
@@ -116,7 +122,10 @@ def test_ranks_that_share_a_gpu_split_its_memory(gpu, gpus):
 
 def write_jobs(scan, count):
     return [
-        write_config({**scan.config({"name": "DM", "alpha": 1 - i / 200}), "io": {"rfile": f"{i}.ptyr"}}, f"{i}.json")
+        write_config(
+            {**scan.config({"name": "DM", "alpha": 1 - i / 200}), "io": {"rfile": f"{i}.ptyr"}},
+            f"{i}.json",
+        )
         for i in range(count)
     ]
 
@@ -129,7 +138,9 @@ def test_a_batch_goes_on_after_a_failure(ranks, either_device):
     device = ["--device", either_device["device.type"]]
     done = ptyforge("batch", *names, "--json", *device, status=3, ranks=ranks)
     jobs = json.loads(done.stdout)["jobs"]
-    assert [job["status"] for job in jobs] == [0, 0, 3, 0, 0, 2, 0] and "gone.h5" in jobs[2]["error"]
+    assert [job["status"] for job in jobs] == [0, 0, 3, 0, 0, 2, 0] and "gone.h5" in jobs[2][
+        "error"
+    ]
     assert "2 of 7 jobs failed" in done.stderr
     assert_same_bits(read_result("6.ptyr"), reconstruct("6.json", either_device))
     assert re.search(r"5.json +failed \(2\)", ptyforge("batch", *names, status=3).stdout)
@@ -137,9 +148,15 @@ def test_a_batch_goes_on_after_a_failure(ranks, either_device):
 
 def test_jobs_go_to_ranks_as_they_fall_free():
     scan = Scan()
-    slow = {**scan.config({"name": "DM", "numiter": 3000, "numiter_contiguous": 3000}), "run": "slow"}
+    slow = {
+        **scan.config({"name": "DM", "numiter": 3000, "numiter_contiguous": 3000}),
+        "run": "slow",
+    }
     names = [write_config(slow, "slow.json"), *write_jobs(scan, 8)]
-    ranks = [job["rank"] for job in json.loads(ptyforge("batch", *names, "--json", ranks=2).stdout)["jobs"]]
+    ranks = [
+        job["rank"]
+        for job in json.loads(ptyforge("batch", *names, "--json", ranks=2).stdout)["jobs"]
+    ]
     assert ranks[1:] == [1 - ranks[0]] * 8
 
 
@@ -161,6 +178,14 @@ def test_launch_templates(script):
         Path(launcher).chmod(0o755)
     path = f"{Path.cwd()}:{os.environ['PATH']}"
     environment = {**os.environ, "PATH": path, "SLURM_CPUS_PER_TASK": "1", "RANKS": "2"}
-    command = [ROOT / "templates" / script, write_config(Scan().config()), "--device", "cpu", "--json"]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60, check=True)
+    command = [
+        ROOT / "templates" / script,
+        write_config(Scan().config()),
+        "--device",
+        "cpu",
+        "--json",
+    ]
+    done = subprocess.run(
+        command, env=environment, capture_output=True, text=True, timeout=60, check=True
+    )
     assert json.loads(done.stdout)["ranks"] == 2

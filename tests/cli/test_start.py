@@ -6,12 +6,13 @@ from program import assert_same_bits, distance, reconstruct, refusal
 from scan import IDLE, WAVELENGTH, Scan, angular_spectrum
 from scipy.special import erf
 
-
 SIDE = 48
 
 
 def start_of(scan, *settings, **keys):
-    return reconstruct(scan.config(IDLE), {f"scans.scan.{key}": keys[key] for key in keys}, *settings)
+    return reconstruct(
+        scan.config(IDLE), {f"scans.scan.{key}": keys[key] for key in keys}, *settings
+    )
 
 
 def power(modes):
@@ -23,7 +24,11 @@ def expected_probe(scan, aperture, propagation):
     pixel = WAVELENGTH * focus / (side * scan.pixel) if focus else scan.pixel
     xi = (np.arange(side) - (side // 2 if focus or parallel else (side - 1) / 2)) * pixel
     offset = np.broadcast_to(aperture.get("offset", 0), 2)
-    u = (xi[:, None] - offset[0] + 1j * (xi - offset[1])) * np.exp(1j * aperture.get("rotate", 0)) / pixel
+    u = (
+        (xi[:, None] - offset[0] + 1j * (xi - offset[1]))
+        * np.exp(1j * aperture.get("rotate", 0))
+        / pixel
+    )
     size = aperture.get("size", side * pixel / 3)
     if "spot_size" in propagation:
         size = 2**1.25 * WAVELENGTH * focus / propagation["spot_size"]
@@ -38,7 +43,9 @@ def expected_probe(scan, aperture, propagation):
             return step(high / 2 - abs(u.real), edge) * step(wide / 2 - abs(u.imag), edge)
         return step(0.5 - np.hypot(u.real / high, u.imag / wide), edge / np.sqrt(high * wide))
 
-    probe = opening(1) * (1 - opening(aperture["central_stop"]) if "central_stop" in aperture else 1)
+    probe = opening(1) * (
+        1 - opening(aperture["central_stop"]) if "central_stop" in aperture else 1
+    )
     if focus:
         x = (np.arange(side) - side // 2) * scan.pixel
         chirp = np.exp(1j * np.pi * (x[:, None] ** 2 + x**2) / (WAVELENGTH * focus))

@@ -5,7 +5,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum { COPY, CLEAR, SIGNAL, AWAIT, PASS, START, TO_OBJECT, TO_PROBE, TAKE, FFT, MAP } job_kind;
+typedef enum {
+    COPY,
+    CLEAR,
+    SIGNAL,
+    AWAIT,
+    PASS,
+    START,
+    TO_OBJECT,
+    TO_PROBE,
+    TAKE,
+    FFT,
+    MAP
+} job_kind;
 
 typedef struct job {
     struct job *next;
@@ -127,8 +139,9 @@ static void start_waves(pf_plan *plan, const pf_task *task) {
 }
 
 static void add_to_object(pf_plan *plan, const pf_task *task, pf_object_sum sum) {
-    enqueue(PF_COMPUTE,
-            (job){.kind = TO_OBJECT, .plan = plan, .task = {task->model, task->block, {.gradient = sum}}});
+    enqueue(PF_COMPUTE, (job){.kind = TO_OBJECT,
+                              .plan = plan,
+                              .task = {task->model, task->block, {.gradient = sum}}});
 }
 
 static void add_to_probe(pf_plan *plan, const pf_task *task) {

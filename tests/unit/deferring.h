@@ -5,8 +5,8 @@
 #include "kernels/backend.h"
 
 typedef struct {
-    int eager_queue;      /* runs at once if what it waits for has run; PF_QUEUES for none */
-    int ignored_waits;    /* the queue whose waits are dropped, to prove that it shows; or PF_QUEUES */
+    int eager_queue;   /* runs at once if what it waits for has run; PF_QUEUES for none */
+    int ignored_waits; /* the queue whose waits are dropped, to prove that it shows; or PF_QUEUES */
     int64_t failing_call; /* counted from 1; 0 for none */
     int64_t calls;        /* so far */
 } deferral;

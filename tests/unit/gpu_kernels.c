@@ -1,5 +1,6 @@
 /* Every pass on every GPU route, against the CPU and against cuFFT, on random data.
- * An argument limits the frames' side, for runs under compute-sanitizer. */
+ * Given a side, it only runs the kernels of that side, once and on one frame, for
+ * compute-sanitizer. */
 #include "check.h"
 #include "random_task.h"
 
@@ -11,10 +12,11 @@
 #include <stdlib.h>
 
 #define TOLERANCE 1e-4
+#define FUSIONS (PF_NO_FUSION + 1)
 
 static pf_context context = {.threads = 8};
+static pf_pool fetched = {.context = &context};
 static pf_gpu_list gpus;
-static long largest_side = 1 << 20;
 
 static const task_shape shapes[] = {
     {64, 1, 1, 150, .compact = true},
@@ -24,8 +26,11 @@ static const task_shape shapes[] = {
     {128, 1, 2, 3},
     {128, 5, 1, 3, .compact = true},
     {256, 1, 1, 3},
+    {64, 7, 1, 260},
     {256, 2, 1, 3, .compact = true},
     {256, 3, 2, 3},
+    {256, 2, 1, 45},
+    {128, 9, 1, 2},
     {512, 1, 1, 3, .compact = true},
     {512, 3, 1, 2},
     {1024, 1, 1, 2, .compact = true},
@@ -44,16 +49,16 @@ static const pf_pass passes[] = {
     {PF_PROJECT, .b = 1, .c = 2, .power_bound = 0.25f, .measures_change = true},
     {PF_PROJECT, .b = 0.75f, .c = 1.9f, .power_bound = 1},
     {PF_PROJECT, .b = 1, .c = 2, .power_bound = 1e9f, .measures_change = true},
-    {PF_MEASURE},
+    {PF_MEASURE, .noise = PF_GAUSSIAN, .renormalization = 1, .floating = true},
     {PF_GRADIENT, .noise = PF_GAUSSIAN, .renormalization = 2},
     {PF_LINE, .noise = PF_GAUSSIAN, .renormalization = 2, .stride = 0.5f},
-    {PF_MEASURE, .noise = PF_GAUSSIAN, .renormalization = 1, .floating = true},
     {PF_FULL_LINE, .noise = PF_GAUSSIAN, .renormalization = 1, .floating = true, .stride = 1},
+    {PF_LINE, .noise = PF_POISSON, .stride = 1},
+    {PF_GRADIENT, .noise = PF_POISSON},
+    {PF_MEASURE},
     {PF_MEASURE, .noise = PF_EUCLID, .floating = true},
     {PF_GRADIENT, .noise = PF_EUCLID, .floating = true},
     {PF_LINE, .noise = PF_EUCLID, .floating = true, .stride = 1},
-    {PF_GRADIENT, .noise = PF_POISSON},
-    {PF_LINE, .noise = PF_POISSON, .stride = 1},
 };
 
 /* All that a pass leaves, in parts that are compared one by one. */
@@ -66,14 +71,14 @@ typedef struct {
 } outcome;
 
 static void add_part(outcome *out, const random_task *task, const void *data, int64_t size) {
-    out->parts[out->count].values = fetch(task, data, 4 * size);
+    out->parts[out->count].values = fetch(task, &fetched, data, 4 * size);
     out->parts[out->count++].size = size;
 }
 
 static void add_row(outcome *out, const random_task *task, int64_t row) {
     int64_t frames = task->shape.frames;
-    const double *sums = fetch(task, task->task.model.sums + row * frames, 8 * frames);
-    float *values = PF_NEW(&task->device->pool, float, frames);
+    const double *sums = fetch(task, &fetched, task->task.model.sums + row * frames, 8 * frames);
+    float *values = PF_NEW(&fetched, float, frames);
     for (int64_t i = 0; i < frames; i++)
         values[i] = (float)sums[i];
     out->parts[out->count].values = values;
@@ -100,52 +105,69 @@ static outcome outcome_of(const random_task *task, pf_pass pass) {
     return out;
 }
 
-static void assert_within(const outcome *found, const outcome *expected, double tolerance,
-                          task_shape shape, int pass, const char *what) {
+static void assert_within(const outcome *found, const outcome *expected, double tolerance, int pass,
+                          const char *route) {
     for (int i = 0; i < expected->count; i++) {
         double distance = distance_between(found->parts[i].values, expected->parts[i].values,
                                            expected->parts[i].size);
         if (!(distance <= tolerance))
-            fail_msg("%d² × %d × %d, pass %d, part %d: %s by %g", shape.side, shape.probe_modes,
-                     shape.object_modes, pass, i, what, distance);
+            fail_msg("%s: pass %d, part %d is off by %g, above %g", route, pass, i, distance,
+                     tolerance);
     }
 }
 
 static void test_shape(void **state) {
-    task_shape shape = *(const task_shape *)*state, library = shape;
-    if (shape.side > largest_side)
-        skip();
-    library.library_fft = true;
-    task_shape split = shape, library_split = library;
-    split.batch = library_split.batch = (shape.frames + 2) / 3;
+    task_shape shape = *(const task_shape *)*state;
     pf_device *cpu = pf_cpu_open(&context), *gpu = pf_gpu_open(&context, &gpus, 0);
-    random_task tasks[] = {make_random_task(cpu, shape), make_random_task(gpu, library),
-                           make_random_task(gpu, shape), make_random_task(gpu, split),
-                           make_random_task(gpu, library_split)};
+    random_task plain = make_random_task(cpu, shape), whole[FUSIONS], split[FUSIONS];
+    for (pf_fusion fusion = 0; fusion < FUSIONS; fusion++) {
+        task_shape routed = shape;
+        routed.fusion = fusion;
+        whole[fusion] = make_random_task(gpu, routed);
+        routed.batch = (shape.frames + 2) / 3;
+        split[fusion] = make_random_task(gpu, routed);
+    }
     for (int i = 0; i < PF_COUNT(passes); i++) {
-        /* With fewer modes the model has near-zeros, where counts / model magnifies any rounding.
-         */
-        bool magnifies = passes[i].noise != PF_GAUSSIAN &&
-                         shape.probe_modes * shape.object_modes < 2 && passes[i].kind != PF_MEASURE;
-        outcome found[PF_COUNT(tasks)];
-        for (int task = 0; task < PF_COUNT(tasks); task++)
-            found[task] = outcome_of(&tasks[task], passes[i]);
-        assert_within(&found[3], &found[2], 0, shape, i, "smaller batches change the bits");
-        assert_within(&found[4], &found[1], 0, shape, i, "smaller batches change cuFFT's bits");
-        if (magnifies) /* so compare just the cost */
-            found[0].count = found[1].count = passes[i].kind == PF_GRADIENT;
-        assert_within(&found[1], &found[0], TOLERANCE, shape, i, "cuFFT misses the CPU");
-        assert_within(&found[2], &found[1], TOLERANCE, shape, i, "the fused kernels miss cuFFT");
+        outcome expected = outcome_of(&plain, passes[i]);
+        for (int fusion = PF_NO_FUSION; fusion >= 0; fusion--) {
+            const char *route = gpu->backend->describe_plan(whole[fusion].plan);
+            outcome found = outcome_of(&whole[fusion], passes[i]);
+            outcome batched = outcome_of(&split[fusion], passes[i]);
+            assert_within(&found, &expected, TOLERANCE, i, route);
+            assert_within(&batched, &found, 0, i, route);
+            expected = fusion == PF_NO_FUSION ? found : expected;
+        }
+        pf_pool_clear(&fetched);
     }
     pf_device_close(gpu);
     pf_device_close(cpu);
+}
+
+static int run_briefly(long side) {
+    pf_device *gpu = pf_gpu_open(&context, &gpus, 0);
+    for (int i = 0; i < PF_COUNT(shapes) * FUSIONS; i++) {
+        task_shape shape = shapes[i / FUSIONS];
+        shape.fusion = i % FUSIONS;
+        shape.frames = 1;
+        /* Only small frames have a second fused route, and other sides see to cuFFT's. */
+        bool repeats =
+            shape.fusion == PF_NO_FUSION || (shape.fusion == PF_LINE_FUSION && side > 128);
+        if (shape.side != side || repeats || side * shape.probe_modes * shape.object_modes > 2048)
+            continue;
+        random_task task = make_random_task(gpu, shape);
+        for (pf_pass_kind kind = PF_PROJECT; kind <= PF_FULL_LINE; kind++)
+            run_pass(&task, (pf_pass){kind, 1, 2, 0.25f, true, .renormalization = 1, .stride = 1});
+    }
+    pf_device_close(gpu);
+    return context.status;
 }
 
 int main(int count, char **words) {
     pf_gpu_survey(&gpus);
     if (!gpus.count || *gpus.gpus->problem)
         return SKIPPED;
-    largest_side = count > 1 ? strtol(words[1], NULL, 10) : largest_side;
+    if (count > 1)
+        return run_briefly(strtol(words[1], NULL, 10));
     struct CMUnitTest tests[PF_COUNT(shapes)];
     char names[PF_COUNT(shapes)][48];
     for (int i = 0; i < PF_COUNT(shapes); i++) {

@@ -35,7 +35,8 @@ static void a_wrong_call_loses_nothing(void **state) {
     assert_int_equal(ptyforge_iterate(job, 1), PTYFORGE_OK);
     assert_string_equal(ptyforge_last_error(job), "");
     assert_int_equal(ptyforge_set(job, "seed", "1"), PTYFORGE_BAD_CONFIG);
-    assert_int_equal(ptyforge_get(job, "other", PTYFORGE_OBJECT, &data, shape), PTYFORGE_BAD_CONFIG);
+    assert_int_equal(ptyforge_get(job, "other", PTYFORGE_OBJECT, &data, shape),
+                     PTYFORGE_BAD_CONFIG);
     assert_int_equal(ptyforge_save(job, "/proc/none/out.ptyr"), PTYFORGE_NO_RESOURCE);
     assert_true(fingerprint(job) == fingerprint(small_job(device)));
 }
@@ -73,8 +74,9 @@ static void frames_come_from_memory_with_their_mask(void **state) {
             counts[frame][2][5] = -1;
         ptyforge *job = ptyforge_create(NULL);
         ptyforge_set(job, "device.type", device);
-        assert_int_equal(ptyforge_set_frames(job, "mine", counts, PTYFORGE_INT16, FRAMES, SIDE, SIDE,
-                                             *positions_m, *mask), PTYFORGE_OK);
+        assert_int_equal(ptyforge_set_frames(job, "mine", counts, PTYFORGE_INT16, FRAMES, SIDE,
+                                             SIDE, *positions_m, *mask),
+                         PTYFORGE_OK);
         hashes[variant] = fingerprint(job);
     }
     assert_true(hashes[0] && hashes[0] == hashes[1] && hashes[0] != hashes[2]);

@@ -33,7 +33,8 @@ static double cost_at(const random_task *on, pf_pass pass, float step) {
 static void check_derivatives(bool near_field, pf_noise noise, bool floating) {
     pf_device *cpu = pf_cpu_open(&context);
     random_task on = make_random_task(cpu, (task_shape){15, 3, 2, 4, near_field});
-    pf_pass pass = {PF_MEASURE, .noise = noise, .renormalization = 2, .floating = floating, .stride = 1};
+    pf_pass pass = {PF_MEASURE, .noise = noise, .renormalization = 2, .floating = floating,
+                    .stride = 1};
     run_pass(&on, pass);
     pass.kind = PF_GRADIENT;
     const float step = 0.03f;
@@ -44,7 +45,8 @@ static void check_derivatives(bool near_field, pf_noise noise, bool floating) {
     pass.kind = PF_LINE;
     run_pass(&on, pass);
     double first = total_of(&on, 1), second = total_of(&on, 2);
-    assert_at_most(fabs(slope / first - 1), 1e-4); /* the way back is the adjoint of the way there */
+    assert_at_most(fabs(slope / first - 1),
+                   1e-4); /* the way back is the adjoint of the way there */
     assert_at_most(fabs((ahead - behind) / (2 * step * first) - 1), 1e-2);
     assert_at_most(fabs((ahead + behind - 2 * here) / (2 * step * step * second) - 1), 1e-2);
     pf_device_close(cpu);
@@ -69,7 +71,8 @@ static void the_whole_gaussian_line_is_exact(void **state) {
     pf_device_close(cpu);
 }
 
-/* Alternating projections fit the counts exactly, so projecting their result again changes nothing. */
+/* Alternating projections fit the counts exactly, so projecting their result again changes nothing.
+ */
 static void a_projection_is_idempotent(void **state) {
     pf_device *cpu = pf_cpu_open(&context);
     random_task on = make_random_task(cpu, (task_shape){12, 2, 2, 3});
@@ -84,7 +87,8 @@ static void the_lowest_of_several_minima_is_found(void **state) {
     /* Its derivative is 12 (x + 1) x (x − 3). */
     const double wells[PF_HIGHEST_DEGREE + 1] = {0, 0, -18, -8, 3};
     assert_at_most(fabs(pf_lowest_stationary_point(wells, PF_HIGHEST_DEGREE) - 3), 1e-12);
-    assert_at_most(fabs(pf_lowest_stationary_point((double[]){0, 4e-30, 1e-10}, 2) / 2e-20 + 1), 1e-12);
+    assert_at_most(fabs(pf_lowest_stationary_point((double[]){0, 4e-30, 1e-10}, 2) / 2e-20 + 1),
+                   1e-12);
     assert_true(isnan(pf_lowest_stationary_point((double[]){0, 1, 0}, 2)));
     assert_true(isnan(pf_lowest_stationary_point((double[]){0, 1, INFINITY}, 2)));
 }

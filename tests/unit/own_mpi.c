@@ -1,4 +1,5 @@
-/* A program that runs MPI itself. For 3 ranks; with the argument "big", the test of a large buffer. */
+/* A program that runs MPI itself. For 3 ranks; with the argument "big", the test of a large buffer.
+ */
 #include "small_job.h"
 
 #include "core/comm.h"

@@ -82,7 +82,8 @@ static void the_tightest_enclosing_limit_holds(void **state) {
     put(&pool, root, "sys/fs/cgroup/job/step/memory.max", "max\n");
     put(&pool, root, "sys/fs/cgroup/job/memory.max", "50000\n");
     put(&pool, root, "sys/fs/cgroup/job/memory.current", "30000\n");
-    put(&pool, root, "sys/fs/cgroup/job/memory.stat", "anon 1\ninactive_file 4000\nactive_file 500\n");
+    put(&pool, root, "sys/fs/cgroup/job/memory.stat",
+        "anon 1\ninactive_file 4000\nactive_file 500\n");
     assert_int_equal(pf_host_memory(root), 24500);
 
     put(&pool, root, "proc/self/cgroup", "5:cpu:/\n4:memory:/slurm\n");

@@ -9,13 +9,18 @@ static void *upload(pf_device *device, const void *data, int64_t bytes) {
     return copy;
 }
 
+/* Uniform noise about a mean; about a chirp of that modulus, if it has a side. */
 static pf_complex *random_field(pf_device *device, pf_random *random, int64_t size, float mean,
-                                float spread) {
+                                float spread, int64_t chirp_side) {
     pf_pool pool = {.context = device->pool.context};
     pf_complex *values = PF_NEW(&pool, pf_complex, size);
-    for (int64_t i = 0; i < size; i++) {
-        values[i].re = mean + spread * (float)(2 * pf_uniform(random) - 1);
-        values[i].im = spread * (float)(2 * pf_uniform(random) - 1);
+    for (int64_t i = 0, n = PF_MAX(chirp_side, 1); i < size; i++) {
+        int64_t y = i / n % n, x = i % n,
+                half_turns = (y * (y + n % 2) + x * (x + n % 2)) % (2 * n);
+        values[i] =
+            chirp_side ? pf_polar(mean, M_PI * (double)half_turns / (double)n) : pf_make(mean, 0);
+        values[i].re += spread * (float)(2 * pf_uniform(random) - 1);
+        values[i].im += spread * (float)(2 * pf_uniform(random) - 1);
     }
     pf_complex *field = upload(device, values, size * (int64_t)sizeof *values);
     pf_pool_clear(&pool);
@@ -66,7 +71,7 @@ static void make_positions(random_task *made, pf_random *random) {
 static const pf_complex *make_transfer(pf_device *device, pf_random *random, int64_t area) {
     pf_complex *transfer = PF_NEW(&device->pool, pf_complex, area);
     for (int64_t i = 0; i < area; i++)
-        transfer[i] = pf_polar(1 / (double)area, 2 * M_PI * pf_uniform(random));
+        transfer[i] = pf_polar(1 / (double)area, 1 + 0.4 * pf_uniform(random));
     return upload(device, transfer, area * (int64_t)sizeof *transfer);
 }
 
@@ -82,8 +87,9 @@ random_task make_random_task(pf_device *device, task_shape shape) {
         .probe_size = shape.probe_modes * area,
         .wave_size = area * shape.frames * shape.probe_modes * shape.object_modes,
     };
-    made.object = random_field(device, &random, made.object_size, 1, 0.4f);
-    made.probe = random_field(device, &random, made.probe_size, 0, 3);
+    /* A chirp's spectrum is flat, so the model has no near-zeros to magnify rounding. */
+    made.object = random_field(device, &random, made.object_size, 1, 0.2f, 0);
+    made.probe = random_field(device, &random, made.probe_size, 3, 0.3f, shape.side);
     made.probe_sum = pf_device_alloc(device, PF_ON_DEVICE, 8 * made.probe_size);
     made.probe_weight = pf_device_alloc(device, PF_ON_DEVICE, 4 * area);
     made.task.model = (pf_model){
@@ -98,18 +104,19 @@ random_task make_random_task(pf_device *device, task_shape shape) {
         .columns = columns,
         .frames = shape.frames,
     };
-    made.task.block = (pf_block){.compact = shape.compact,
-                                 .waves = random_field(device, &random, made.wave_size, 0, 3)};
-    made.task.pass.object_step = random_field(device, &random, made.object_size, 0, 0.4f);
-    made.task.pass.probe_step = random_field(device, &random, made.probe_size, 0, 1);
+    made.task.block = (pf_block){.count = shape.frames,
+                                 .compact = shape.compact,
+                                 .waves = random_field(device, &random, made.wave_size, 0, 3, 0)};
+    made.task.pass.object_step = random_field(device, &random, made.object_size, 0, 0.4f, 0);
+    made.task.pass.probe_step = random_field(device, &random, made.probe_size, 0, 1, 0);
     made.task.pass.gradient.sum = pf_device_alloc(device, PF_ON_DEVICE, 8 * made.object_size);
     made.task.pass.gradient.weight = pf_device_alloc(device, PF_ON_DEVICE, 4 * rows * columns);
     make_positions(&made, &random);
     make_counts(&made, &random);
     made.plan = device->backend->make_plan(
         device, &(pf_plan_spec){shape.side, shape.probe_modes, shape.object_modes, shape.near_field,
-                                shape.library_fft, true, device->pool.context->threads,
-                                shape.frames, shape.batch});
+                                shape.fusion, true, device->pool.context->threads, shape.frames,
+                                shape.batch});
     return made;
 }
 
@@ -122,15 +129,9 @@ void run_pass(const random_task *on, pf_pass pass) {
     backend->clear(on->device, pass.gradient.sum, 8 * on->object_size);
     backend->clear(on->device, pass.gradient.weight, 4 * model->rows * model->columns);
     for (int64_t first = 0; first < model->frames; first += on->shape.batch) {
-        pf_task task = {*model, on->task.block, pass};
-        pf_block *block = &task.block;
-        block->first = first;
-        block->count = PF_MIN(on->shape.batch, model->frames - first);
-        block->rows =
-            (pf_range){on->corners[first].y, on->corners[first + block->count - 1].y + model->side};
-        block->counts =
-            (const char *)block->counts + first * pf_area(model) * (block->compact ? 2 : 4);
-        block->waves += first * pf_modes(model) * pf_area(model);
+        pf_task task = pf_part_of(&(pf_task){*model, on->task.block, pass}, first, on->shape.batch);
+        task.block.rows = (pf_range){on->corners[first].y,
+                                     on->corners[first + task.block.count - 1].y + model->side};
         backend->pass(on->plan, &task);
         if (pass.kind == PF_PROJECT) {
             backend->add_to_object(on->plan, &task, pass.gradient);
@@ -140,15 +141,16 @@ void run_pass(const random_task *on, pf_pass pass) {
     backend->take_probe_sum(on->plan, on->probe_sum, on->probe_weight);
 }
 
-void *fetch(const random_task *from, const void *data, int64_t bytes) {
-    void *copy = pf_alloc(&from->device->pool, bytes, 1);
+void *fetch(const random_task *from, pf_pool *pool, const void *data, int64_t bytes) {
+    void *copy = pf_alloc(pool, bytes, 1);
     pf_device_copy_now(from->device, copy, data, bytes);
     return copy;
 }
 
 double total_of(const random_task *from, int row) {
     int64_t frames = from->shape.frames;
-    const double *sums = fetch(from, from->task.model.sums + row * frames, 8 * frames);
+    const double *sums =
+        fetch(from, &from->device->pool, from->task.model.sums + row * frames, 8 * frames);
     double total = 0;
     for (int64_t i = 0; i < frames; i++)
         total += sums[i];

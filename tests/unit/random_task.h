@@ -5,7 +5,8 @@
 
 typedef struct {
     int side, probe_modes, object_modes, frames;
-    bool near_field, compact, library_fft;
+    bool near_field, compact;
+    pf_fusion fusion;
     int batch; /* frames to a pass; all if 0 */
 } task_shape;
 
@@ -26,6 +27,6 @@ random_task make_random_task(pf_device *device, task_shape shape);
 /* Runs a pass over all frames, batch by batch. A projection is followed by its two sums. */
 void run_pass(const random_task *on, pf_pass pass);
 
-/* A copy on the host, in the device's pool. */
-void *fetch(const random_task *from, const void *data, int64_t bytes);
+/* A copy on the host. */
+void *fetch(const random_task *from, pf_pool *pool, const void *data, int64_t bytes);
 double total_of(const random_task *from, int row);

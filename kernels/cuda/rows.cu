@@ -1,0 +1,143 @@
+// The first and the last kernel of route_lines.cuh, and the route itself.
+#include "kernels/cuda/route_lines.cuh"
+
+namespace {
+
+constexpr int THREADS = 128;
+
+// Frames vary fastest in the grid, so that the probe's rows are read from the cache.
+template <int N>
+struct RowPlace {
+    static constexpr int ALONG = N / HELD, ROWS = THREADS / ALONG;
+    using Room = Exchange<1, true, ALONG <= WARP>;
+
+    int64_t frame;
+    int mode, t;
+    pf_row row;
+    Room exchange;
+
+    __device__ explicit RowPlace(const pf_task &task) {
+        __shared__ pf_complex room[ROWS][Room::place(N)];
+        unsigned modes = pf_modes(&task.model), line = threadIdx.x / ALONG;
+        frame = blockIdx.x / modes;
+        mode = blockIdx.x % modes;
+        t = threadIdx.x % ALONG;
+        row = pf_row_at(&task, frame, mode, blockIdx.y * ROWS + line);
+        exchange.room = room[line];
+    }
+
+    __device__ void send(const Work &work, int input, Points &points) const {
+        line_fft<N, FORWARD>(points, t, work.roots, exchange);
+        store_points(work.waves + input * work.input_stride + row.wave + t, ALONG, points);
+    }
+
+    static dim3 grid(const pf_task &task) {
+        return {blocks_for(task.block.count * pf_modes(&task.model), 1), N / ROWS};
+    }
+};
+
+template <int N, pf_pass_kind Kind>
+__global__ void __launch_bounds__(THREADS, 5) rows_forward(const __grid_constant__ Work work) {
+    RowPlace<N> at(work.task);
+    Points points;
+    load_row<N>(Kind, work.task, at.row, at.t, points);
+    at.send(work, 0, points);
+}
+
+// A line pass's three waves are made together, from one reading of the fields.
+template <int N>
+__global__ void __launch_bounds__(THREADS, 4) rows_of_line(const __grid_constant__ Work work) {
+    __shared__ pf_complex waiting[HELD * THREADS];
+    RowPlace<N> at(work.task);
+    Points first, second;
+#pragma unroll
+    for (int i = 0; i < HELD; i++) {
+        int x = at.t + i * RowPlace<N>::ALONG;
+        first[i] = pf_wave_in(PF_LINE, 0, &work.task, at.row, x);
+        second[i] = pf_wave_in(PF_LINE, 1, &work.task, at.row, x);
+        waiting[i * THREADS + threadIdx.x] = pf_wave_in(PF_LINE, 2, &work.task, at.row, x);
+    }
+    at.send(work, 0, first);
+    at.send(work, 1, second);
+    load_points(waiting + threadIdx.x, THREADS, first);
+    at.send(work, 2, first);
+}
+
+template <int N>
+__global__ void __launch_bounds__(THREADS, 5) rows_back(const __grid_constant__ Work work) {
+    const pf_task &task = work.task;
+    RowPlace<N> at(task);
+    Points points;
+    load_points(work.waves + at.row.wave + at.t, N / HELD, points);
+    line_fft<N, INVERSE>(points, at.t, work.roots, at.exchange);
+    if (task.pass.kind == PF_GRADIENT) {
+        store_points(work.waves + at.row.wave + at.t, N / HELD, points);
+        return;
+    }
+    float error = static_cast<float>(*pf_frame_sum(&task, PF_SUM_FOURIER, at.frame));
+    Terms<1> change{{update_row<N>(task, at.row, at.t, error, points)}};
+    if (task.pass.measures_change)
+        change.hand_in(work.partials, at.frame,
+                       at.mode * warps_to_a_mode(N) + (blockIdx.y * THREADS + threadIdx.x) / WARP,
+                       pf_modes(&task.model) * warps_to_a_mode(N));
+}
+
+void run_kernels(pf_plan *plan, Work work) {
+    const pf_task &task = work.task;
+    pf_pass_kind kind = task.pass.kind;
+    // The old waves are needed again only to measure their change.
+    if (kind == PF_PROJECT && !task.pass.measures_change)
+        work.waves = task.block.waves;
+    with_line_side(task.model.side, [&](auto side) {
+        constexpr int N = side();
+        auto forward = kind == PF_PROJECT    ? rows_forward<N, PF_PROJECT>
+                       : PF_INPUTS(kind) > 1 ? rows_of_line<N>
+                                             : rows_forward<N, PF_MEASURE>;
+        launch(plan->device, forward, RowPlace<N>::grid(task), THREADS, 0, work);
+        transform_columns(plan, work);
+        finish_terms(plan, work, warps_to_a_mode(N));
+        if (PF_RETURNS(kind))
+            launch(plan->device, rows_back<N>, RowPlace<N>::grid(task), THREADS, 0, work);
+        finish_change(plan, work, pf_modes(&task.model) * warps_to_a_mode(N));
+    });
+}
+
+void order_streams(pf_cuda_device *device, int earlier, int later) {
+    const pf_backend *backend = device->base.backend;
+    backend->signal(&device->base, static_cast<pf_queue>(earlier), device->handover);
+    backend->await(&device->base, static_cast<pf_queue>(later), device->handover);
+}
+
+int knob(const char *name, int fallback) {
+    return getenv(name) ? atoi(getenv(name)) : fallback;
+}
+
+} // namespace
+
+// A few frames at a time, so that the waves stay in the L2 cache from one kernel to the next. Such
+// small kernels leave the GPU half idle as they start and end, so several groups run side by side.
+void pf_cuda_pass_by_lines(pf_plan *plan, const pf_task *task) {
+    pf_cuda_device *device = plan->device;
+    int streams = knob("X_STREAMS", 3);
+    int64_t frame_size =
+        PF_INPUTS(task->pass.kind) * pf_modes(&task->model) * pf_area(&task->model);
+    int64_t group = (int64_t{knob("X_GROUP", 8)} << 20) / (frame_size * sizeof(pf_complex));
+    if (group == 0 || task->block.count < streams * group)
+        return run_kernels(plan, work_in_scratch(plan, task));
+
+    for (int side = 0; side < streams; side++)
+        order_streams(device, PF_COMPUTE, PF_QUEUES + side);
+    for (int64_t done = 0; done < task->block.count; done += group) {
+        int side = static_cast<int>(done / group % streams);
+        pf_task part = pf_part_of(task, done, group);
+        Work work = work_in_scratch(plan, &part);
+        // A gradient's residuals must last until they are summed; other scratch is used again.
+        work.waves += (task->pass.kind == PF_GRADIENT ? done : side * group) * frame_size;
+        work.partials += side * group * plan->frame_partials;
+        device->launching = PF_QUEUES + side;
+        run_kernels(plan, work);
+    }
+    device->launching = PF_COMPUTE;
+    for (int side = 0; side < streams; side++)
+        order_streams(device, PF_QUEUES + side, PF_COMPUTE);
+}
