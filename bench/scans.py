@@ -23,6 +23,7 @@ class Scan(NamedTuple):
 
 SCANS = {
     "tiny": Scan(100, 64, 2),
+    "small128": Scan(500, 128, 1),
     "plain128": Scan(16000, 128, 1),
     "modes128": Scan(4000, 128, 5),
     "odd180": Scan(4000, 180, 1),

@@ -37,7 +37,7 @@ class Bench:
             ours = [self.time(name, engine, {}).milliseconds for engine in ENGINES]
             folder = self.options.folder
             peer = [time_ptypy(prepare(name, engine, folder), self.on_gpu) for engine in ENGINES]
-            times = [f"{time:.3g}" if time else "-" for time in [*ours, floor, *peer]]
+            times = [f"{float(f'{time:.3g}'):g}" if time else "-" for time in [*ours, floor, *peer]]
             yield [f"`{name}`", f"{frames} × {side}² × {modes}", *times]
 
     def options_cost(self) -> Rows:
@@ -103,7 +103,7 @@ TABLES = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=["scans"])
-    parser.add_argument("--scans", nargs="+", choices=SCANS, default=list(SCANS)[1:])
+    parser.add_argument("--scans", nargs="+", choices=SCANS, default=list(SCANS)[2:])
     parser.add_argument("--device", default="cuda")
     parser.add_argument(
         "--program", type=Path, default=Path(__file__).parents[1] / "build/ptyforge"

@@ -1,9 +1,11 @@
 """Times ptyforge and PtyPy on a config, and the card itself."""
 
+import contextlib
 import importlib
 import json
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -46,7 +48,8 @@ def time_ptyforge(program: Path, config: Path, settings: Config) -> Timing:
 def time_ptypy(config: Path, on_gpu: bool) -> float | None:
     """Milliseconds an iteration, or None if PtyPy cannot be imported."""
     try:
-        ptypy = importlib.import_module("ptypy")
+        with contextlib.redirect_stdout(sys.stderr):  # its log stays with that stream
+            ptypy = importlib.import_module("ptypy")
     except ImportError:
         return None
     family = "cupy" if on_gpu else "serial"

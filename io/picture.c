@@ -24,16 +24,31 @@ static double complex value_at(const pf_image *image, int64_t y, int64_t x) {
     return isfinite(pf_norm(z)) ? z.re + I * z.im : 0;
 }
 
+/* The part of a span that a round scan covers too. Scales are taken from there, as the object is
+ * noise wherever it was barely lit. */
+static pf_range middle_of(pf_range span) {
+    int64_t margin = pf_length(span) * 15 / 100;
+    return (pf_range){span.begin + margin, span.end - margin};
+}
+
 /* The mean step in phase along each axis: a ramp that the data cannot determine. */
 static void find_ramp(const pf_image *image, const pf_range part[2], double ramp[2]) {
+    pf_range rows = middle_of(part[0]), columns = middle_of(part[1]);
     double complex down = 0, right = 0;
-    for (int64_t y = part[0].begin; y + 1 < part[0].end; y++)
-        for (int64_t x = part[1].begin; x + 1 < part[1].end; x++) {
+    for (int64_t y = rows.begin; y + 1 < rows.end; y++)
+        for (int64_t x = columns.begin; x + 1 < columns.end; x++) {
             down += value_at(image, y + 1, x) * conj(value_at(image, y, x));
             right += value_at(image, y, x + 1) * conj(value_at(image, y, x));
         }
     ramp[0] = carg(down);
     ramp[1] = carg(right);
+}
+
+static bool is_in_middle(const panel *of, int index) {
+    pf_range rows = middle_of((pf_range){0, of->rows}),
+             columns = middle_of((pf_range){0, of->columns});
+    int row = index / of->columns, column = index % of->columns;
+    return row >= rows.begin && row < rows.end && column >= columns.begin && column < columns.end;
 }
 
 static void sample(const pf_image *image, const pf_range part[2], panel *out) {
@@ -48,7 +63,7 @@ static void sample(const pf_image *image, const pf_range part[2], panel *out) {
                 x = part[1].begin + (int64_t)(column * step);
         out->pixels[i] =
             value_at(image, y, x) * cexp(-I * (ramp[0] * (double)y + ramp[1] * (double)x));
-        mean += out->pixels[i];
+        mean += is_in_middle(out, i) ? out->pixels[i] : 0;
     }
     for (int i = 0; i < out->rows * out->columns; i++)
         out->pixels[i] *= cexp(-I * carg(mean));
@@ -61,9 +76,10 @@ static int ascending(const void *a, const void *b) {
 /* The range of a quantity, less the half percent at either end. */
 static void find_range(const panel *from, double (*quantity)(double complex), double *sorted,
                        double range[2]) {
-    int count = from->rows * from->columns;
-    for (int i = 0; i < count; i++)
-        sorted[i] = quantity(from->pixels[i]);
+    int count = 0;
+    for (int i = 0; i < from->rows * from->columns; i++)
+        if (is_in_middle(from, i))
+            sorted[count++] = quantity(from->pixels[i]);
     qsort(sorted, (size_t)count, sizeof *sorted, ascending);
     range[0] = sorted[count / 200];
     range[1] = fmax(sorted[count - 1 - count / 200], range[0] + 1e-12);

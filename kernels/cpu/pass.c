@@ -20,7 +20,8 @@ PF_INLINE void multiply_by_transfer(const frame_work *frame, pf_complex *wave, b
         pf_complex *row = wave + y * frame->pitch;
         PF_INDEPENDENT
         for (int64_t x = 0; x < frame->side; x++)
-            row[x] = pf_mul(pf_make(transfer[x].re, sign * transfer[x].im), row[x]);
+            pf_store(row + x,
+                     pf_mul(pf_make(transfer[x].re, sign * transfer[x].im), pf_fetch(row + x)));
     }
 }
 
@@ -40,8 +41,8 @@ PF_INLINE void send_wave(pf_pass_kind kind, int input, const frame_work *frame, 
         pf_row row = pf_row_at(&frame->task, frame->index, mode, y);
         pf_complex *out = wave + y * frame->pitch;
         PF_INDEPENDENT
-        for (int x = 0; x < frame->side; x++)
-            out[x] = pf_wave_in(kind, input, &frame->task, row, x);
+        for (int64_t x = 0; x < frame->side; x++)
+            pf_store(out + x, pf_wave_in(kind, input, &frame->task, row, x));
     }
     propagate(frame, wave, false);
 }
@@ -110,7 +111,7 @@ PF_INLINE void bring_back(const frame_work *frame, pf_complex *spectrum) {
     for (int64_t y = 0; y < frame->side; y++) {
         PF_INDEPENDENT
         for (int64_t at = y * frame->pitch; at < y * frame->pitch + frame->side; at++)
-            spectrum[at] = pf_scale(frame->worker.moments[at], spectrum[at]);
+            pf_store(spectrum + at, pf_scale(frame->worker.moments[at], spectrum[at]));
     }
     propagate(frame, spectrum, true);
 }
@@ -125,11 +126,10 @@ PF_INLINE double update_wave(const frame_work *frame, int mode, const pf_complex
         pf_row row = pf_row_at(task, frame->index, mode, y);
         pf_complex *wave = task->block.waves + row.wave;
         PF_INDEPENDENT
-        for (int x = 0; x < frame->side; x++) {
+        for (int64_t x = 0; x < frame->side; x++) {
             pf_complex updated = pf_wave_out(task, row, x, weight, correction[x]);
             changes[x] += pf_norm(pf_sub(updated, wave[x]));
-            wave[x].re = updated.re;
-            wave[x].im = updated.im;
+            pf_store(wave + x, updated);
         }
     }
     return add_up(changes, frame->side);

@@ -20,6 +20,12 @@
 #define PF_INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
+/* Part by part: a copy of the whole struct keeps GCC from vectorizing the loop about it. */
+PF_INLINE void pf_store(pf_complex *to, pf_complex value) {
+    to->re = value.re;
+    to->im = value.im;
+}
+
 /* One thread's arrays. Their rows lie `pitch` apart. */
 typedef struct {
     pf_complex *spare;

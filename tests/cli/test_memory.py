@@ -101,8 +101,8 @@ def write_copies(scan, frames, corners):
 
 
 def check_copies(scan, at_least, *settings):
-    """Copies of one frame, as many on each of some separate sites, give that frame's result on every
-    site, if no index has overflowed."""
+    """Copies of one frame, as many on each of some separate sites, give that frame's result on
+    every site, if no index has overflowed."""
     config = scan.config({"name": "DM", "numiter": 2, "object_inertia": 0, "probe_inertia": 0})
     flat, across = {"scans.scan.sample": {}}, 24
     write_copies(scan, 1, [[0, 0]])
