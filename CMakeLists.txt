@@ -20,9 +20,12 @@ find_package(HDF5 1.10 REQUIRED COMPONENTS C)
 find_package(MPI REQUIRED COMPONENTS C)
 find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(PNG REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
+pkg_check_modules(LZ4 REQUIRED IMPORTED_TARGET liblz4)
+pkg_check_modules(CAIRO REQUIRED cairo) # for its header: it is loaded when needed
 pkg_check_modules(FFTW REQUIRED IMPORTED_TARGET fftw3f)
 
 # Without errno and traps, loops with roots and selects can be vectorized. Nothing is reordered.
@@ -46,9 +49,11 @@ include_directories(. include)
 file(GLOB sources CONFIGURE_DEPENDS
      api/*.c engines/*.c core/*.c io/*.c params/*.c kernels/*.c kernels/cpu/*.c base/*.c)
 add_library(ptyforge_objects OBJECT ${sources})
+target_include_directories(ptyforge_objects SYSTEM PRIVATE ${CAIRO_INCLUDE_DIRS})
 target_compile_definitions(ptyforge_objects PRIVATE PF_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ptyforge_objects PUBLIC HDF5::HDF5 MPI::MPI_C OpenMP::OpenMP_C PNG::PNG
-                      PkgConfig::CJSON PkgConfig::FFTW Threads::Threads m ${CMAKE_DL_LIBS})
+                      PkgConfig::CJSON PkgConfig::FFTW PkgConfig::LZ4 ZLIB::ZLIB Threads::Threads m
+                      ${CMAKE_DL_LIBS})
 if(PTYFORGE_HAS_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS kernels/cuda/*.c kernels/cuda/*.cu)
   list(FILTER cuda_sources EXCLUDE REGEX "absent\\.c$")

@@ -3,7 +3,9 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "core/doubts.h"
 #include "core/host.h"
+#include "core/inspect.h"
 #include "core/start.h"
 #include "params/json.h"
 
@@ -84,7 +86,9 @@ static pf_source *open_source(ptyforge *job, pf_pool *pool, const pf_scan_config
     if (data->loader == PF_PTYD_LOADER)
         return pf_open_ptyd(pool, data);
     if (data->loader == PF_HDF5_LOADER)
-        return pf_open_hdf5(pool, data);
+        return pf_open_hdf5(pool, data, NULL);
+    if (data->loader == PF_AUTO_LOADER)
+        return pf_open_auto(pool, data);
     if (data->loader == PF_SIMULATED_LOADER)
         return pf_open_simulation(pool, data, scan->propagation == PF_NEAR_FIELD,
                                   random_for(job, scan, SIMULATION_STREAM));
@@ -97,8 +101,10 @@ static pf_source *open_source(ptyforge *job, pf_pool *pool, const pf_scan_config
     return NULL;
 }
 
-pf_scan *pf_job_survey(ptyforge *job, pf_pool *pool) {
+pf_scan *pf_job_survey(ptyforge *job, pf_pool *pool, const pf_inspection *seen) {
     const pf_config *config = job->config;
+    if (seen) /* the first survey has said it all */
+        job->context.log_level = PF_LOG_ERROR;
     if (!job->comm.node.threads)
         pf_share_cores(&job->comm);
     job->context.threads = job->comm.node.threads;
@@ -108,8 +114,16 @@ pf_scan *pf_job_survey(ptyforge *job, pf_pool *pool) {
                              .pool = pool,
                              .comm = &job->comm,
                              .needs = pf_needs_of(config)};
-        pf_scan_survey(&scans[i], open_source(job, pool, scans[i].config), &config->device);
+        const pf_data_config *data = &scans[i].config->data;
+        pf_source *source = open_source(job, pool, scans[i].config);
+        if (source && source->settings.num_frames != PF_UNSET &&
+            data->loader != PF_SIMULATED_LOADER)
+            source->frames = PF_MIN(source->frames, source->settings.num_frames);
+        if (seen && !data->keep_bad_frames)
+            source = pf_without_bad_frames(source, seen[i].verdicts);
+        pf_scan_survey(&scans[i], source, &config->device);
     }
+    job->context.log_level = config->log_level;
     return scans;
 }
 
@@ -118,11 +132,44 @@ void pf_close_sources(pf_scan *scans, int64_t count) {
         pf_source_close(scans[i].source);
 }
 
-static void fill_scan(ptyforge *job, pf_scan *scan) {
+/* Returns whether the scan must be surveyed again, without its bad frames. */
+static bool judge_frames(const pf_scan *scan, pf_pool *pool, const double *powers,
+                         pf_inspection *seen) {
+    if (seen->judged)
+        return false;
+    seen->judged = scan->geometry.frames;
+    seen->verdicts = pf_find_bad_frames(scan, pool, powers);
+    return seen->verdicts && !scan->config->data.keep_bad_frames;
+}
+
+pf_inspection *pf_job_inspect(ptyforge *job, pf_pool *pool, pf_scan **scans) {
+    int64_t count = job->config->scans.count;
+    pf_inspection *seen = PF_NEW(pool, pf_inspection, count);
+    for (bool again = seen; again;) {
+        again = false;
+        for (int64_t i = 0; i < count && pf_ok(&job->context); i++) {
+            pf_scan *scan = &(*scans)[i];
+            seen[i].inputs.random = random_for(job, scan->config, START_STREAM);
+            again |= pf_inspect_frames(scan, pool, &seen[i].inputs.summary) &&
+                     judge_frames(scan, pool, seen[i].inputs.summary.powers, &seen[i]);
+        }
+        if (again) {
+            pf_close_sources(*scans, count);
+            *scans = pf_job_survey(job, pool, seen);
+        }
+    }
+    return pf_agree(&job->comm) ? seen : NULL;
+}
+
+/* Returns whether it met bad frames, and stopped short. */
+static bool fill_scan(ptyforge *job, pf_scan *scan, pf_inspection *seen) {
     pf_pool scratch = {.context = &job->context};
     pf_start_inputs inputs = {.random = random_for(job, scan->config, START_STREAM)};
-    if (pf_read_earlier_results(scan, &scratch, &inputs) && pf_scan_allocate(scan, job->device) &&
-        pf_load_frames(scan, &scratch, &inputs.summary) && pf_start_scan(scan, &scratch, &inputs)) {
+    bool loaded = pf_read_earlier_results(scan, &scratch, &inputs) &&
+                  pf_scan_allocate(scan, job->device) &&
+                  pf_load_frames(scan, &scratch, &inputs.summary);
+    bool again = loaded && judge_frames(scan, &job->pool, inputs.summary.powers, seen);
+    if (loaded && !again && pf_start_scan(scan, &scratch, &inputs)) {
         const pf_geometry *geometry = &scan->geometry;
         pf_log(&job->context, PF_LOG_INFO,
                "%s: %lld frames of %d² with %s counts; object of %lld × %lld pixels of %.4g m; %s",
@@ -132,15 +179,13 @@ static void fill_scan(ptyforge *job, pf_scan *scan) {
                job->device->backend->describe_plan(scan->plan));
     }
     pf_pool_clear(&scratch);
+    return again;
 }
 
-static void load(ptyforge *job) {
+static bool fill_device(ptyforge *job, pf_inspection *seen) {
     const pf_config *config = job->config;
     int64_t count = config->scans.count;
     pf_budget budget = {0};
-    job->scans = pf_job_survey(job, &job->pool);
-    if (!pf_agree(&job->comm))
-        return;
     job->device = pf_open_device(&job->comm, &job->pool, &config->device, &budget);
     if (job->device && job->wrap_device)
         job->device = job->wrap_device(job->device);
@@ -148,12 +193,31 @@ static void load(ptyforge *job) {
     if (pf_ok(&job->context))
         pf_plan_memory(job->scans, count, config, &budget, &job->memory);
     if (!pf_agree(&job->comm))
-        return;
+        return false;
     pf_log(&job->context, PF_LOG_NOTICE, "%s",
            pf_describe_memory_plan(&job->pool, job->scans, count, &budget, &job->memory));
+    bool again = false;
     for (int64_t i = 0; i < count && pf_ok(&job->context); i++)
-        fill_scan(job, &job->scans[i]);
-    pf_run_open(&job->run, config, job->scans);
+        again |= fill_scan(job, &job->scans[i], &seen[i]);
+    return pf_agree(&job->comm) && again;
+}
+
+/* Bad frames show only once all are read. They are rare, so it is then that loading starts over. */
+static void load(ptyforge *job) {
+    int64_t count = job->config->scans.count;
+    pf_inspection *seen = PF_NEW(&job->pool, pf_inspection, count);
+    job->scans = pf_job_survey(job, &job->pool, NULL);
+    while (pf_agree(&job->comm) && fill_device(job, seen)) {
+        pf_close_sources(job->scans, count);
+        pf_device_close(job->device);
+        job->device = NULL;
+        job->inside = false;
+        job->scans = pf_job_survey(job, &job->pool, seen);
+    }
+    for (int64_t i = 0; i < count && pf_ok(&job->context); i++)
+        pf_save_prepared(job, &job->scans[i]);
+    if (pf_ok(&job->context))
+        pf_run_open(&job->run, job->config, job->scans);
 }
 
 bool pf_job_load(ptyforge *job) {

@@ -43,10 +43,18 @@ const char *pf_autosave_path(const ptyforge *job, pf_pool *pool, const pf_record
         return fill(job, pool, autosave->rfile ? autosave->rfile : PTYPY_DUMPS, at);
     pf_record end = end_of_engine(config, config->engines.count - 1);
     const char *result = pf_result_path(job, pool, &end);
-    if (!result)
-        return NULL;
-    size_t stem = strlen(result) - (pf_ends_with(result, ".ptyr") ? strlen(".ptyr") : 0);
-    return pf_format(pool, "%.*s.autosave.ptyr", (int)stem, result);
+    return result ? pf_format(pool, "%s.autosave.ptyr", pf_without_ending(pool, result, ".ptyr"))
+                  : NULL;
+}
+
+const char *pf_picture_path(const ptyforge *job, pf_pool *pool, const char *result) {
+    return result && job->config->io.picture
+               ? pf_format(pool, "%s.png", pf_without_ending(pool, result, ".ptyr"))
+               : NULL;
+}
+
+const char *pf_prepared_path(pf_pool *pool, const pf_scan_config *scan) {
+    return scan->data.save ? pf_join_path(pool, ".", scan->data.dfile) : NULL;
 }
 
 const char *pf_benchmark_path(const ptyforge *job, pf_pool *pool) {
@@ -63,8 +71,13 @@ pf_value *pf_foresee_outputs(const ptyforge *job, pf_pool *pool) {
     pf_value *list = pf_put(pool, NULL, NULL, PF_LIST);
     for (int64_t i = 0; i < job->config->engines.count; i++) {
         pf_record end = end_of_engine(job->config, i);
-        add_output(pool, list, pf_result_path(job, pool, &end));
+        const char *result = pf_result_path(job, pool, &end);
+        add_output(pool, list, result);
+        if (i + 1 == job->config->engines.count)
+            add_output(pool, list, pf_picture_path(job, pool, result));
     }
+    for (int64_t i = 0; i < job->config->scans.count; i++)
+        add_output(pool, list, pf_prepared_path(pool, pf_scan_config_at(job->config, i)));
     add_output(pool, list, pf_autosave_path(job, pool, &(pf_record){.engine = "None"}));
     add_output(pool, list, pf_benchmark_path(job, pool));
     return list;
@@ -77,16 +90,19 @@ static void refuse_if_same(pf_pool *pool, const char *output, const char *input)
                 input);
 }
 
+bool pf_check_output(const ptyforge *job, pf_pool *pool, const char *path) {
+    path = pf_canonical_path(pool, path);
+    refuse_if_same(pool, path, job->config_path);
+    PF_EACH (input, job->config->inputs)
+        refuse_if_same(pool, path, input->text);
+    return pf_ok(pool->context) && pf_check_writable(pool, path);
+}
+
 bool pf_check_outputs(ptyforge *job) {
     pf_pool pool = {.context = &job->context};
     const pf_value *outputs = job->comm.rank == 0 ? pf_foresee_outputs(job, &pool) : NULL;
-    PF_EACH (output, outputs) {
-        refuse_if_same(&pool, output->text, job->config_path);
-        PF_EACH (input, job->config->inputs)
-            refuse_if_same(&pool, output->text, input->text);
-        if (pf_ok(&job->context))
-            pf_check_writable(&pool, output->text);
-    }
+    PF_EACH (output, outputs)
+        pf_check_output(job, &pool, output->text);
     pf_pool_clear(&pool);
     return pf_agree(&job->comm);
 }

@@ -7,11 +7,17 @@ const char *pf_result_path(const ptyforge *job, pf_pool *pool, const pf_record *
 const char *pf_autosave_path(const ptyforge *job, pf_pool *pool, const pf_record *at);
 const char *pf_benchmark_path(const ptyforge *job, pf_pool *pool);
 
+const char *pf_picture_path(const ptyforge *job, pf_pool *pool, const char *result);
+const char *pf_prepared_path(pf_pool *pool, const pf_scan_config *scan);
+
 /* Whether autosaves all go to one file, which has served its purpose once the result is there. */
 bool pf_autosave_is_passing(const ptyforge *job);
 
 /* Those names that can be told before the run, in canonical form. Of autosaves, only the first. */
 pf_value *pf_foresee_outputs(const ptyforge *job, pf_pool *pool);
 
-/* Fails unless each of them can be written, and none is an input. */
+/* Fails if the file is an input, or cannot be written. */
+bool pf_check_output(const ptyforge *job, pf_pool *pool, const char *path);
+
+/* Collective: the same for all that can be foreseen. */
 bool pf_check_outputs(ptyforge *job);

@@ -3,6 +3,7 @@
 
 #include "core/exchange.h"
 #include "core/optics.h"
+#include "io/picture.h"
 #include "params/json.h"
 
 #include <string.h>
@@ -61,7 +62,7 @@ const char *pf_result_kind(const pf_config *config) {
     return kinds[config->io.rformat];
 }
 
-bool pf_job_write(ptyforge *job, const char *path, const char *kind) {
+bool pf_job_write(ptyforge *job, const char *path, const char *kind, const char *picture) {
     pf_pool pool = {.context = &job->context};
     const pf_run *run = &job->run;
     int64_t count = job->config->scans.count;
@@ -94,6 +95,9 @@ bool pf_job_write(ptyforge *job, const char *path, const char *kind) {
     };
     if (job->comm.rank == 0 && pf_ok(&job->context))
         pf_ptyr_write(&job->context, path, &result);
+    if (job->comm.rank == 0 && picture && scans && pf_ok(&job->context))
+        pf_write_picture(&pool, picture, &scans->object, &scans->probe, run->records,
+                         run->record_count);
     pf_pool_clear(&pool);
     job->save_seconds += pf_seconds() - started;
     return pf_agree(&job->comm);
@@ -102,7 +106,7 @@ bool pf_job_write(ptyforge *job, const char *path, const char *kind) {
 ptyforge_status ptyforge_save(ptyforge *job, const char *path) {
     if (pf_begin_call(job) && (path || pf_fail(&job->context, PF_BAD_CONFIG, "the path is NULL")) &&
         pf_job_load(job))
-        pf_job_write(job, path, pf_result_kind(job->config));
+        pf_job_write(job, path, pf_result_kind(job->config), NULL);
     return pf_end_call(job);
 }
 

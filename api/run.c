@@ -84,7 +84,7 @@ static void autosave_if_due(ptyforge *job, pf_pool *pool, double *last_saved) {
     bool due = interval == PF_UNSET ? any_rank(job, pf_seconds() - *last_saved > AUTOSAVE_SECONDS)
                                     : interval > 0 && job->run.iteration % interval == 0;
     const char *path = due ? pf_autosave_path(job, pool, &job->run.latest) : NULL;
-    if (path && pf_job_write(job, path, "dump"))
+    if (path && pf_job_write(job, path, "dump", NULL))
         pf_log(&job->context, PF_LOG_DEBUG, "wrote %s", path);
     if (due)
         *last_saved = pf_seconds();
@@ -92,7 +92,9 @@ static void autosave_if_due(ptyforge *job, pf_pool *pool, double *last_saved) {
 
 static const char *write_result(ptyforge *job, pf_pool *pool) {
     const char *path = pf_result_path(job, pool, &job->run.latest);
-    if (path && pf_job_write(job, path, pf_result_kind(job->config)))
+    bool last = pf_run_is_finished(&job->run) || job->diverged;
+    if (path && pf_job_write(job, path, pf_result_kind(job->config),
+                             last ? pf_picture_path(job, pool, path) : NULL))
         pf_log(&job->context, PF_LOG_NOTICE, "wrote %s", path);
     return path;
 }

@@ -3,6 +3,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "io/export.h"
 #include "io/picture.h"
 #include "params/reference.h"
 
@@ -73,19 +74,44 @@ ptyforge_status ptyforge_devices(ptyforge *job, ptyforge_format format) {
     return pf_end_call(job);
 }
 
+/* Reads the first scan of a result, for writing to another file. */
+static bool read_result(pf_pool *pool, const char *path, const char *output, pf_storage *object,
+                        pf_storage *probe) {
+    if (!path || !output)
+        return pf_fail(pool->context, PF_BAD_CONFIG, "a path is NULL");
+    if (strcmp(pf_canonical_path(pool, path), pf_canonical_path(pool, output)) == 0)
+        return pf_fail(pool->context, PF_BAD_CONFIG, "the output would replace %s", path);
+    return pf_check_writable(pool, output) &&
+           pf_ptyr_read_storage(pool, path, "obj", NULL, object) &&
+           pf_ptyr_read_storage(pool, path, "probe", NULL, probe);
+}
+
 ptyforge_status ptyforge_plot(ptyforge *job, const char *result_path, const char *png_path) {
     pf_pool pool = {.context = &job->context};
     pf_storage object, probe;
-    if (!pf_begin_call(job) || job->comm.rank != 0)
-        return pf_end_call(job);
-    if (!result_path || !png_path)
-        pf_fail(&job->context, PF_BAD_CONFIG, "a path is NULL");
-    else if (!strcmp(pf_canonical_path(&pool, result_path), pf_canonical_path(&pool, png_path)))
-        pf_fail(&job->context, PF_BAD_CONFIG, "the picture would replace %s", result_path);
-    else if (pf_check_writable(&pool, png_path) &&
-             pf_ptyr_read_storage(&pool, result_path, "obj", NULL, &object) &&
-             pf_ptyr_read_storage(&pool, result_path, "probe", NULL, &probe))
-        pf_write_picture(&pool, png_path, &object, &probe);
+    if (pf_begin_call(job) && job->comm.rank == 0 &&
+        read_result(&pool, result_path, png_path, &object, &probe)) {
+        int64_t count;
+        const pf_record *records = pf_ptyr_read_records(&pool, result_path, &count);
+        if (records)
+            pf_write_picture(&pool, png_path, &object, &probe, records, count);
+    }
+    pf_pool_clear(&pool);
+    return pf_end_call(job);
+}
+
+ptyforge_status ptyforge_export(ptyforge *job, const char *result_path, const char *path) {
+    pf_pool pool = {.context = &job->context};
+    pf_storage object, probe;
+    if (pf_begin_call(job) && job->comm.rank == 0 &&
+        read_result(&pool, result_path, path, &object, &probe)) {
+        if (pf_ends_with(path, ".cxi"))
+            pf_export_cxi(&pool, path, &object, &probe);
+        else if (pf_ends_with(path, ".tif") || pf_ends_with(path, ".tiff"))
+            pf_export_tiff(&pool, path, &object);
+        else
+            pf_fail(&job->context, PF_BAD_CONFIG, "%s must end in .tif, .tiff or .cxi", path);
+    }
     pf_pool_clear(&pool);
     return pf_end_call(job);
 }

@@ -15,9 +15,17 @@ typedef struct {
     const double *values;
 } pf_numbers;
 
-typedef enum { PF_PTYD_LOADER = 1, PF_HDF5_LOADER, PF_SIMULATED_LOADER, PF_ARRAY_LOADER } pf_loader;
+typedef enum {
+    PF_PTYD_LOADER = 1,
+    PF_HDF5_LOADER,
+    PF_SIMULATED_LOADER,
+    PF_ARRAY_LOADER,
+    PF_AUTO_LOADER
+} pf_loader;
 typedef enum { PF_CENTER_UNSET, PF_CENTER_FFTSHIFT, PF_CENTER_GEOMETRIC } pf_center_rule;
 typedef enum { PF_ROUND_PATTERN = 1, PF_SPIRAL_PATTERN, PF_RASTER_PATTERN } pf_pattern;
+
+typedef enum { PF_NO_SAVE, PF_APPEND_FORM, PF_LINK_FORM } pf_save_form;
 
 /* A dataset in an HDF5 file, with the options that some of them have. */
 typedef struct {
@@ -25,7 +33,15 @@ typedef struct {
     const char *file, *key;
     bool invert;
     double sigma, multiplier, offset;
+    /* Set by a file format, not by a key. */
+    uint32_t bad_bits; /* of a mask; all if 0 */
+    bool averaged;     /* a stack of darks */
 } pf_dataset_config;
+
+typedef struct {
+    pf_presence presence;
+    double steps_m[2], count[2], rotation;
+} pf_raster_config;
 
 typedef struct {
     pf_presence presence;
@@ -38,6 +54,7 @@ typedef struct {
         pf_numbers bounds[2];
     } bounding_box;
     int64_t skip;
+    pf_raster_config raster;
 } pf_positions_config;
 
 typedef struct {
@@ -49,7 +66,11 @@ typedef struct {
     int64_t auto_center, orientation, rebin, num_frames;
     pf_numbers orientation_flags;
 
-    const char *source, *dfile;
+    double focus_distance_m;
+    bool keep_bad_frames;
+
+    const char *file, *source, *dfile;
+    int save; /* pf_save_form */
 
     pf_dataset_config intensities, mask, darkfield, flatfield, normalisation, framefilter;
     pf_dataset_config recorded_energy, recorded_distance, recorded_psize;

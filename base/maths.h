@@ -11,6 +11,8 @@
 #define PF_INLINE static inline __attribute__((always_inline))
 #endif
 
+#define PF_KEV_METRES 1.23984193e-9 /* a photon's energy times its wavelength */
+
 #define PF_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define PF_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define PF_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
@@ -80,6 +82,11 @@ PF_INLINE int64_t pf_wrap(int64_t a, int64_t n) {
 /* The signed frequency of index i in a transform of n points. */
 PF_INLINE int64_t pf_frequency(int64_t i, int64_t n) {
     return (i + n / 2) % n - n / 2;
+}
+
+/* For qsort() on doubles. */
+static inline int pf_ascending(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
 /* The integers from `begin` up to, not including, `end`. */

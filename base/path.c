@@ -16,6 +16,12 @@ const char *pf_base_name(const char *path) {
     return slash ? slash + 1 : path;
 }
 
+const char *pf_without_ending(pf_pool *pool, const char *path, const char *ending) {
+    return pf_ends_with(path, ending)
+               ? pf_format(pool, "%.*s", (int)(strlen(path) - strlen(ending)), path)
+               : path;
+}
+
 const char *pf_folder_of(pf_pool *pool, const char *path) {
     const char *slash = strrchr(path, '/');
     if (!slash)

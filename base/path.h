@@ -5,6 +5,9 @@
 
 const char *pf_base_name(const char *path);
 
+/* `path` less that ending, if it has it. */
+const char *pf_without_ending(pf_pool *pool, const char *path, const char *ending);
+
 /* The folder that holds `path`; "." for a bare name. */
 const char *pf_folder_of(pf_pool *pool, const char *path);
 

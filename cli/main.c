@@ -36,6 +36,18 @@ static ptyforge_status plot(ptyforge *job, const arguments *given) {
     return ptyforge_plot(job, result, given->output ? given->output : beside);
 }
 
+static ptyforge_status init(ptyforge *job, const arguments *given) {
+    return ptyforge_init(job, given->operands[0], given->output);
+}
+
+static ptyforge_status prepare(ptyforge *job, const arguments *given) {
+    return ptyforge_prepare(job, given->output);
+}
+
+static ptyforge_status export(ptyforge *job, const arguments *given) {
+    return ptyforge_export(job, given->operands[0], given->output);
+}
+
 static ptyforge_status params(ptyforge *job, const arguments *given) {
     return ptyforge_params(job, given->operands[0], format_of(given));
 }
@@ -50,17 +62,24 @@ typedef struct {
     unsigned options;
     bool reads_config, reports_unasked;
     ptyforge_status (*act)(ptyforge *job, const arguments *given);
+    bool needs_output;
 } command;
 
 enum { JOB_OPTIONS = OPTION_SET | OPTION_DEVICE | OPTION_JSON };
 
 static const command commands[] = {
+    {"init", "DATAFILE", "write a config from what the file says", 1, 1,
+     OPTION_SET | OPTION_DEVICE | OPTION_OUTPUT, false, false, init, true},
     {"run", "CONFIG", "reconstruct; the same under mpirun", 1, 1, JOB_OPTIONS | OPTION_OUTPUT, true,
      false, run},
     {"batch", "CONFIG...", "run independent jobs, dealt to the ranks as they fall free", 1, INT_MAX,
      JOB_OPTIONS, false, true, batch},
     {"check", "CONFIG", "validate, describe the scan and plan the memory; needs no GPU", 1, 1,
      JOB_OPTIONS, true, true, check},
+    {"prepare", "CONFIG", "write the frames as the engines get them, as a .ptyd file", 1, 1,
+     OPTION_SET | OPTION_DEVICE | OPTION_OUTPUT, true, false, prepare, true},
+    {"export", "RESULT.ptyr", "write a result as TIFF or CXI", 1, 1, OPTION_OUTPUT, false, false,
+     export, true},
     {"plot", "RESULT.ptyr", "draw a result as a PNG", 1, 1, OPTION_OUTPUT, false, false, plot},
     {"params", "[KEY]", "explain the keys of a config", 0, 1,
      OPTION_JSON | OPTION_SCHEMA | OPTION_MARKDOWN, false, true, params},
@@ -126,15 +145,17 @@ static int use_command(const command *chosen, char **words, int count, const voi
                chosen->help);
         print_options(chosen->options);
         status = PTYFORGE_OK;
-    } else if (parsed && given.operand_count >= chosen->least &&
-               given.operand_count <= chosen->most) {
-        status = execute(chosen, &given, world);
-    } else if (speaks) {
-        fprintf(stderr, "error: %s\nusage: ptyforge %s %s [OPTIONS]; --help lists them\n",
-                !parsed                               ? fault
-                : given.operand_count < chosen->least ? "too few arguments"
-                                                      : "too many arguments",
-                chosen->name, chosen->operands);
+    } else {
+        const char *wrong = !parsed                                 ? fault
+                            : given.operand_count < chosen->least   ? "too few arguments"
+                            : given.operand_count > chosen->most    ? "too many arguments"
+                            : chosen->needs_output && !given.output ? "-o FILE is needed"
+                                                                    : NULL;
+        if (!wrong)
+            status = execute(chosen, &given, world);
+        else if (speaks)
+            fprintf(stderr, "error: %s\nusage: ptyforge %s %s [OPTIONS]; --help lists them\n",
+                    wrong, chosen->name, chosen->operands);
     }
     free_arguments(&given);
     return status;

@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 
-#define PLANCK_TIMES_C_KEV_M 1.23984193e-9
 #define ELECTRON_REST_KEV 510.99895
 #define LARGEST_EXTENT 1e9 /* pixels; corners are 32-bit */
 #define SPARSEST_COVER 1e3 /* object pixels for each pixel of a frame */
@@ -10,7 +9,7 @@
 double pf_wavelength_m(double energy_kev, bool electrons) {
     double momentum =
         electrons ? sqrt(energy_kev * (2 * ELECTRON_REST_KEV + energy_kev)) : energy_kev;
-    return PLANCK_TIMES_C_KEV_M / momentum;
+    return PF_KEV_METRES / momentum;
 }
 
 bool pf_complete_settings(pf_context *context, pf_data_config *settings, bool warn) {
@@ -38,6 +37,18 @@ bool pf_complete_settings(pf_context *context, pf_data_config *settings, bool wa
     return pf_ok(context);
 }
 
+void pf_scale_to_pixel(pf_data_config *settings, double object_pixel_m, int raw_side) {
+    /* Only their ratio matters. A far detector makes the phase Q, which such files know nothing of,
+     * vanish. */
+    double per_metre =
+        pf_wavelength_m(settings->energy_kev, settings->electrons) / (raw_side * object_pixel_m);
+    if (isnan(settings->distance_m))
+        settings->distance_m =
+            isnan(settings->pixel_m[0]) ? 1000 : settings->pixel_m[0] / per_metre;
+    if (isnan(settings->pixel_m[0]))
+        settings->pixel_m[0] = settings->pixel_m[1] = settings->distance_m * per_metre;
+}
+
 void pf_set_optics(pf_geometry *geometry, const pf_data_config *settings, int side,
                    bool near_field) {
     *geometry = (pf_geometry){
@@ -47,8 +58,12 @@ void pf_set_optics(pf_geometry *geometry, const pf_data_config *settings, int si
         .wavelength_m = pf_wavelength_m(settings->energy_kev, settings->electrons),
         .distance_m = settings->distance_m,
     };
+    /* A cone beam acts as a parallel one would on a smaller, nearer detector (Fresnel scaling). */
+    double focus_m = settings->focus_distance_m;
+    double magnification = isnan(focus_m) ? 1 : (focus_m + settings->distance_m) / focus_m;
+    geometry->distance_m /= magnification;
     for (int axis = 0; axis < 2; axis++) {
-        double binned_m = settings->pixel_m[axis] * (double)settings->rebin;
+        double binned_m = settings->pixel_m[axis] * (double)settings->rebin / magnification;
         geometry->pixel_m[axis] =
             near_field ? binned_m
                        : geometry->wavelength_m * geometry->distance_m / (side * binned_m);

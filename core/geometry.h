@@ -18,6 +18,10 @@ double pf_wavelength_m(double energy_kev, bool electrons);
 /* Gives energy, distance and pixel size PtyPy's defaults, with a warning, where they are unset. */
 bool pf_complete_settings(pf_context *context, pf_data_config *settings, bool warn);
 
+/* Sets the distance and detector pixel that are unset so that frames of that side give this pixel.
+ */
+void pf_scale_to_pixel(pf_data_config *settings, double object_pixel_m, int raw_side);
+
 /* Fills in what does not depend on the positions, for binned frames of that side. */
 void pf_set_optics(pf_geometry *geometry, const pf_data_config *settings, int side,
                    bool near_field);

@@ -23,8 +23,8 @@ typedef struct {
     int threads;
     int64_t stage_frames, stages_used;
     char *scratch, *stages[STAGES];
-    double *powers, *floors; /* of every frame, in the input's order */
-    double *lit;             /* how many frames have added to each pixel of the mean frame */
+    double *floors; /* of every frame, in the input's order */
+    double *lit;    /* how many frames have added to each pixel of the mean frame */
     double floor_table[TABLED_COUNTS];
     bool too_wide; /* a count does not fit 16 bits */
 } loader;
@@ -97,7 +97,7 @@ static void measure_frame(loader *load, const float *counts, wanted_frame frame)
         int whole = (int)fminf(fmaxf(counts[i], 0), TABLED_COUNTS - 1);
         floor += (float)whole == counts[i] ? load->floor_table[whole] : poisson_floor(counts[i]);
     }
-    load->powers[frame.number] = power;
+    load->summary->powers[frame.number] = power;
     load->floors[frame.number] = floor;
     scan->sums[frame.place] = (double)(area - masked);
     if (load->summary->moments) {
@@ -187,9 +187,11 @@ static void conclude(loader *load) {
     int64_t frames = scan->geometry.frames, own = scan->model.frames, area = scan->stream_spec.area;
     pf_device_copy_now(scan->device, scan->model.sums + PF_SUM_VALID * own, scan->sums,
                        own * (int64_t)sizeof(double));
-    double markers = (double)scan->source->markers;
-    pf_sum(scan->comm, &markers, 1);
-    pf_sum(scan->comm, load->powers, frames);
+    double pixels[] = {0, (double)scan->source->markers}; /* valid, and masked by their value */
+    for (int64_t i = 0; i < own; i++)
+        pixels[0] += scan->sums[i];
+    pf_sum(scan->comm, pixels, PF_COUNT(pixels));
+    pf_sum(scan->comm, summary->powers, frames);
     pf_sum(scan->comm, load->floors, frames);
     if (summary->moments)
         pf_sum(scan->comm, *summary->moments, 3 * frames);
@@ -199,19 +201,29 @@ static void conclude(loader *load) {
         for (int64_t i = 0; i < area; i++)
             summary->mean_frame[i] /= fmax(load->lit[i], 1);
     }
+    pf_conclude_statistics(scan, summary->powers, pixels[0], pixels[1]);
+    for (int64_t i = 0; i < frames; i++)
+        scan->statistics.poisson_floor += load->floors[i];
+}
+
+bool pf_conclude_statistics(pf_scan *scan, const double *powers, double valid_pixels,
+                            double markers) {
+    int64_t frames = scan->geometry.frames;
     pf_statistics *statistics = &scan->statistics;
+    *statistics = (pf_statistics){.masked_share =
+                                      1 - valid_pixels / (double)(frames * scan->stream_spec.area)};
     for (int64_t i = 0; i < frames; i++) {
-        statistics->total_counts += load->powers[i];
-        statistics->brightest_counts = fmax(statistics->brightest_counts, load->powers[i]);
-        statistics->poisson_floor += load->floors[i];
+        statistics->total_counts += powers[i];
+        statistics->brightest_counts = fmax(statistics->brightest_counts, powers[i]);
     }
     if (markers > 0)
         pf_log(scan->comm->context, PF_LOG_NOTICE,
                "%s: masked %.0f pixels that are negative, not finite or their type's maximum",
                scan->config->is.label, markers);
-    if (statistics->total_counts == 0)
-        pf_fail(scan->comm->context, PF_BAD_DATA,
-                "%s has no counts in any valid pixel; is the mask inverted?", scan->source->name);
+    return statistics->total_counts > 0 ||
+           pf_fail(scan->comm->context, PF_BAD_DATA,
+                   "%s has no counts in any valid pixel; is the mask inverted?",
+                   scan->source->name);
 }
 
 static int by_number(const void *a, const void *b) {
@@ -238,6 +250,7 @@ bool pf_load_frames(pf_scan *scan, pf_pool *pool, pf_frame_summary *summary) {
     *summary = (pf_frame_summary){
         wants_mean ? PF_NEW(pool, double, area) : NULL,
         wants_moments ? pf_alloc(pool, frames, sizeof *summary->moments) : NULL,
+        PF_NEW(pool, double, frames),
     };
     loader load = {
         .scan = scan,
@@ -246,7 +259,7 @@ bool pf_load_frames(pf_scan *scan, pf_pool *pool, pf_frame_summary *summary) {
         .threads = loading_threads(scan),
         .stage_frames = stage_frames(scan),
         .scratch = PF_NEW(pool, char, loading_threads(scan) * pf_prepare_bytes(&scan->recipe)),
-        .powers = PF_NEW(pool, double, frames),
+
         .floors = PF_NEW(pool, double, frames),
         .lit = wants_mean ? PF_NEW(pool, double, area) : NULL,
     };

@@ -7,10 +7,15 @@
 typedef struct {
     double *mean_frame;   /* (side, side), rolled like the counts */
     double (*moments)[3]; /* of every frame, in the input's order: Σ I, Σ I y, Σ I x */
+    double *powers;       /* likewise, Σ I; always there */
 } pf_frame_summary;
 
 /* The host memory that loading takes for a while. */
 int64_t pf_loading_bytes(const pf_scan *scan);
+
+/* Fills in the statistics from totals over all ranks, and fails if there are no counts at all. */
+bool pf_conclude_statistics(pf_scan *scan, const double *powers, double valid_pixels,
+                            double markers);
 
 /* Collective. Also fills in the scan's statistics. The summary lives in `pool`. */
 bool pf_load_frames(pf_scan *scan, pf_pool *pool, pf_frame_summary *summary);

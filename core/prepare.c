@@ -111,6 +111,7 @@ static void orient_center(int orientation, int64_t side, double center[2]) {
 
 bool pf_make_recipe(pf_comm *comm, pf_source *source, pf_recipe *recipe) {
     const pf_data_config *config = &source->settings;
+    source->settings.orientation = PF_MAX(config->orientation, 0); /* it may be unset */
     padded_detector detector = pad(source);
     double center[2] = {0, 0};
     if (!find_center(comm, source, detector, center))

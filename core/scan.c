@@ -32,10 +32,11 @@ bool pf_scan_survey(pf_scan *scan, pf_source *source, const pf_device_config *de
     scan->source = source;
     scan->id = pf_format(scan->pool, "S%s%s", config->is.label,
                          config->model == PF_VANILLA_SCAN ? "" : "G00");
+    if (source && source->object_pixel_m > 0)
+        pf_scale_to_pixel(&source->settings, source->object_pixel_m,
+                          (int)PF_MIN(source->shape[0], source->shape[1]));
     if (!source || !pf_complete_settings(context, &source->settings, true))
         return false;
-    if (source->settings.num_frames != PF_UNSET && config->data.loader != PF_SIMULATED_LOADER)
-        source->frames = PF_MIN(source->frames, source->settings.num_frames);
     if (!pf_make_recipe(scan->comm, source, &scan->recipe))
         return false;
 

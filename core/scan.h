@@ -17,7 +17,7 @@ typedef struct {
 
 /* Over all ranks, and over valid pixels. */
 typedef struct {
-    double total_counts, brightest_counts;
+    double total_counts, brightest_counts, masked_share;
     double poisson_floor; /* the Poisson cost of a perfect fit; only if needed */
 } pf_statistics;
 

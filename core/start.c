@@ -1,5 +1,6 @@
 #include "core/start.h"
 
+#include "core/doubts.h"
 #include "core/optics.h"
 
 static void read_earlier(const pf_scan *scan, pf_pool *pool, const char *path, const char *group,
@@ -27,6 +28,7 @@ bool pf_start_scan(pf_scan *scan, pf_pool *pool, const pf_start_inputs *inputs) 
     pf_image probe, object;
     if (!pf_make_probe(scan, pool, inputs, &probe) || !pf_make_object(scan, pool, inputs, &object))
         return false;
+    pf_warn_of_doubts(scan, &probe);
     pf_apply_q(pool->context, &scan->geometry, &probe, 1);
     pf_device_copy_now(scan->device, scan->probe.value.data, probe.data,
                        pf_space_bytes(&scan->probe.space));

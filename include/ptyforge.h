@@ -140,8 +140,14 @@ typedef enum { PTYFORGE_TEXT, PTYFORGE_JSON, PTYFORGE_MARKDOWN, PTYFORGE_SCHEMA 
 /* The last report; "" on ranks other than 0. Good until the next call that leaves one. */
 const char *ptyforge_report(const ptyforge *job);
 
-/* Validates, looks at the data's layout and plans the memory. Does not start CUDA. */
+/* Validates, reads and describes the data, and plans the memory. Does not start CUDA. */
 ptyforge_status ptyforge_check(ptyforge *job, ptyforge_format format);
+
+/* Writes the frames, masks and positions as the engines would get them, as a .ptyd file. */
+ptyforge_status ptyforge_prepare(ptyforge *job, const char *path);
+
+/* Writes a config for a data file, with this handle's overrides; its scan is labelled "scan". */
+ptyforge_status ptyforge_init(ptyforge *job, const char *data_path, const char *config_path);
 
 /* Runs each config as a job of its own, with this handle's overrides, on the handle's ranks as they
  * fall free. Returns the status of the first that failed. */
@@ -155,6 +161,9 @@ ptyforge_status ptyforge_params(ptyforge *job, const char *key, ptyforge_format 
 ptyforge_status ptyforge_devices(ptyforge *job, ptyforge_format format);
 
 ptyforge_status ptyforge_plot(ptyforge *job, const char *result_path, const char *png_path);
+
+/* As TIFF or CXI, by the ending of `path`. */
+ptyforge_status ptyforge_export(ptyforge *job, const char *result_path, const char *path);
 
 /* ---- The process ---- */
 

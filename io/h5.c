@@ -121,16 +121,27 @@ hid_t pf_h5_complex_type(void) {
     return type;
 }
 
-/* The datasets whose paths are nearest to a key that is wrong. */
+/* The datasets whose paths are nearest to a key that is wrong; with none wanted, the largest
+ * stacks. */
 typedef struct {
     pf_pool *pool;
     const char *wanted;
     int searched;
     struct suggestion {
         const char *key;
-        int distance;
+        int64_t distance;
     } best[MOST_SUGGESTED];
 } key_search;
+
+static int64_t distance_of(const key_search *search, hid_t dataset, const char *key) {
+    if (search->wanted)
+        return pf_edit_distance(key, search->wanted) +
+               3 * pf_edit_distance(pf_base_name(key), pf_base_name(search->wanted));
+    hid_t space = H5Dget_space(dataset);
+    int64_t size = H5Sget_simple_extent_ndims(space) >= 3 ? H5Sget_simple_extent_npoints(space) : 0;
+    pf_h5_close(space);
+    return -size;
+}
 
 static void search_keys(key_search *search, hid_t root, const char *group, int depth) {
     const char *const *names = pf_h5_members(search->pool, root, *group ? group : ".");
@@ -138,12 +149,10 @@ static void search_keys(key_search *search, hid_t root, const char *group, int d
         const char *key = pf_format(search->pool, "%s%s%s", group, *group ? "/" : "", *names);
         hid_t object = H5Oopen(root, key, H5P_DEFAULT);
         H5I_type_t type = H5Iget_type(object);
+        struct suggestion found = {key, type == H5I_DATASET ? distance_of(search, object, key) : 0};
         pf_h5_close(object);
         if (type == H5I_GROUP && depth < DEEPEST_SEARCH)
             search_keys(search, root, key, depth + 1);
-        struct suggestion found = {key,
-                                   pf_edit_distance(key, search->wanted) +
-                                       3 * pf_edit_distance(*names, pf_base_name(search->wanted))};
         for (int i = 0; type == H5I_DATASET && found.key && i < MOST_SUGGESTED; i++)
             if (!search->best[i].key || found.distance < search->best[i].distance) {
                 struct suggestion displaced = search->best[i];
@@ -151,6 +160,12 @@ static void search_keys(key_search *search, hid_t root, const char *group, int d
                 found = displaced;
             }
     }
+}
+
+const char *pf_h5_largest_stack(pf_pool *pool, hid_t file) {
+    key_search search = {.pool = pool};
+    search_keys(&search, file, "", 0);
+    return search.best[0].distance < 0 ? search.best[0].key : NULL;
 }
 
 static bool fail_on_key(pf_pool *pool, hid_t parent, const char *path, const char *key) {

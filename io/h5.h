@@ -29,6 +29,9 @@ bool pf_h5_exists(hid_t parent, const char *key);
 /* The names in a group, in alphabetical order, with a NULL after the last. Never NULL itself. */
 const char *const *pf_h5_members(pf_pool *pool, hid_t parent, const char *key);
 
+/* The key of the largest dataset of three or more dimensions, or NULL. */
+const char *pf_h5_largest_stack(pf_pool *pool, hid_t file);
+
 /* A string attribute, or a scalar string dataset if `attribute` is NULL. NULL if there is none. */
 const char *pf_h5_text(pf_pool *pool, hid_t object, const char *attribute);
 

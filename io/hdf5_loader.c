@@ -1,6 +1,7 @@
 /* Raw frames in any HDF5 file, with their mask, dark, flat and monitor. */
 #include "io/source.h"
 
+#include "io/formats.h"
 #include "io/layout.h"
 
 #include <string.h>
@@ -13,7 +14,9 @@ typedef struct {
 
 typedef struct {
     pf_source base;
-    pf_stack frames;
+    pf_stack *parts; /* datasets that follow each other; mostly there is one */
+    int64_t part_count;
+    pf_stack frames; /* the shape of them all */
     pf_layout layout;
     companion mask, dark, flat;
     const double *gains; /* from the monitor, for each frame of the stack */
@@ -26,26 +29,76 @@ static bool open_stack(pf_pool *pool, const pf_dataset_config *config, pf_stack 
     return pf_ok(pool->context);
 }
 
+/* Mask bits are tested on the exact integers, which a float cannot hold. */
+static void read_bit_mask(pf_pool *scratch, const pf_dataset_config *config, float *out) {
+    pf_dataset table;
+    const double *bits = pf_read_reals(scratch, config->file, config->key, &table);
+    for (int64_t i = 0; bits && i < table.size; i++)
+        out[i] = !(fabs(bits[i]) < 0x1p33) || ((uint32_t)(int64_t)bits[i] & config->bad_bits);
+}
+
+static void read_mean(pf_pool *scratch, const pf_stack *stack, float *out) {
+    pf_window whole = {{0, stack->rows}, {0, stack->columns}};
+    double *raw = pf_alloc(scratch, pf_window_area(whole), PF_READ_SCRATCH);
+    for (int64_t frame = 0; raw && frame < stack->frames; frame++) {
+        float *one = pf_spare_frame(raw, whole);
+        pf_stack_read(stack, frame, whole, false, one, raw);
+        for (int64_t i = 0; i < pf_window_area(whole); i++)
+            out[i] += one[i] / (float)stack->frames;
+    }
+}
+
 static void open_companion(pf_pool *pool, const pf_dataset_config *config, const pf_stack *frames,
                            companion *out) {
     const pf_stack *stack = &out->stack;
     if (!config->file || !open_stack(pool, config, &out->stack))
         return;
+    bool shared = stack->frames == 1 || config->averaged;
     if (stack->rows != frames->rows || stack->columns != frames->columns ||
-        (stack->frames != 1 && stack->frames != frames->frames)) {
+        (!shared && stack->frames != frames->frames))
         pf_fail(pool->context, PF_BAD_DATA,
                 "%s has the shape %s, but must be one frame, or one for each frame, of %s, %s",
                 stack->dataset.name, pf_dataset_shape(pool, &stack->dataset), frames->dataset.name,
                 pf_dataset_shape(pool, &frames->dataset));
-    } else if (stack->frames == 1) {
-        pf_pool scratch = {.context = pool->context};
-        double *raw = PF_NEW(&scratch, double, stack->dataset.size);
-        out->shared = PF_NEW(pool, float, stack->dataset.size);
-        if (raw && out->shared)
-            pf_stack_read(stack, 0, (pf_window){{0, stack->rows}, {0, stack->columns}}, false,
-                          out->shared, raw);
-        pf_pool_clear(&scratch);
+    out->shared =
+        shared && pf_ok(pool->context) ? PF_NEW(pool, float, stack->rows * stack->columns) : NULL;
+    pf_pool scratch = {.context = pool->context};
+    if (out->shared && config->bad_bits)
+        read_bit_mask(&scratch, config, out->shared);
+    else if (out->shared)
+        read_mean(&scratch, stack, out->shared);
+    pf_pool_clear(&scratch);
+}
+
+static bool open_frames(pf_pool *pool, hdf5_source *source, const pf_findings *findings) {
+    const pf_data_config *config = &source->base.settings;
+    const char *const *more = findings->more_frames;
+    int64_t most = 1, enough = config->num_frames != PF_UNSET ? config->num_frames : INT64_MAX;
+    while (more && more[most - 1])
+        most++;
+    source->parts = PF_NEW(pool, pf_stack, most);
+    pf_stack *all = &source->frames;
+    hid_t file = pf_h5_open_file(pool, config->intensities.file);
+    for (int64_t i = 0; source->parts && i < most && all->frames < enough && pf_ok(pool->context);
+         i++) {
+        const char *key = i ? more[i - 1] : config->intensities.key;
+        if (findings->planned_frames && all->frames >= findings->planned_frames &&
+            !pf_h5_exists(file, key))
+            break;
+        pf_stack *part = &source->parts[source->part_count++];
+        if (!pf_stack_open(pool, file, config->intensities.file, key, part))
+            break;
+        if (i &&
+            (part->rows != all->rows || part->columns != all->columns || all->dataset.rank != 3))
+            pf_fail(pool->context, PF_BAD_DATA,
+                    "the frames of %s differ in shape from those before", part->dataset.name);
+        *all = i ? *all : *part;
+        all->frames += i ? part->frames : 0;
+        all->dataset.shape[0] += i ? part->frames : 0;
+        source->base.compact &= pf_pixel_is_compact(part->type);
     }
+    pf_h5_close(file);
+    return pf_ok(pool->context);
 }
 
 /* The companion's pixels in the window; NULL if there is none, or after a failure. */
@@ -70,7 +123,11 @@ static bool read_frame(pf_source *base, int64_t frame, pf_window window, float *
     const hdf5_source *source = (hdf5_source *)base;
     int64_t area = pf_window_area(window);
     frame = source->layout.frames[frame];
-    if (!pf_stack_read(&source->frames, frame, window, true, counts, scratch))
+    const pf_stack *part = source->parts;
+    int64_t within = frame;
+    while (within >= part->frames)
+        within -= part++->frames;
+    if (!pf_stack_read(part, within, window, true, counts, scratch))
         return false;
     const float *dark = read_companion(&source->dark, frame, window, scratch);
     for (int64_t i = 0; dark && i < area; i++)
@@ -131,17 +188,18 @@ static int64_t read_recorded(pf_pool *pool, const pf_dataset_config *config, int
 static void close_source(pf_source *base) {
     hdf5_source *source = (hdf5_source *)base;
     pf_h5_guard guard = pf_h5_enter();
-    pf_stack_close(&source->frames);
+    for (int64_t i = 0; i < source->part_count; i++)
+        pf_stack_close(&source->parts[i]);
     pf_stack_close(&source->mask.stack);
     pf_stack_close(&source->dark.stack);
     pf_stack_close(&source->flat.stack);
     pf_h5_leave(guard);
 }
 
-static void open_all(pf_pool *pool, hdf5_source *source) {
+static void open_all(pf_pool *pool, hdf5_source *source, pf_findings findings) {
     pf_data_config *config = &source->base.settings;
     const pf_stack *frames = &source->frames;
-    if (!open_stack(pool, &config->intensities, &source->frames))
+    if (!open_frames(pool, source, &findings))
         return;
     pf_outer_axis outer = {config->outer_index, 1};
     outer.count =
@@ -156,7 +214,9 @@ static void open_all(pf_pool *pool, hdf5_source *source) {
     if (outer.index >= outer.count)
         pf_fail(pool->context, PF_BAD_DATA, "outer_index is %lld, but only one energy is recorded",
                 (long long)outer.index);
-    if (!pf_ok(pool->context) || !pf_layout_read(pool, config, frames, outer, &source->layout))
+    if (!pf_ok(pool->context) ||
+        !pf_read_positions(pool, &config->positions, &frames->dataset, outer, findings.positions) ||
+        !pf_layout_read(pool, config, frames, outer, findings.positions, &source->layout))
         return;
     open_companion(pool, &config->mask, frames, &source->mask);
     open_companion(pool, &config->darkfield, frames, &source->dark);
@@ -164,15 +224,18 @@ static void open_all(pf_pool *pool, hdf5_source *source) {
     source->gains = read_gains(pool, &config->normalisation, &source->layout);
 }
 
-pf_source *pf_open_hdf5(pf_pool *pool, const pf_data_config *config) {
+pf_source *pf_open_hdf5(pf_pool *pool, const pf_data_config *config, const pf_findings *findings) {
     hdf5_source *source = PF_NEW(pool, hdf5_source, 1);
     if (!source)
         return NULL;
     pf_source *base = &source->base;
-    *base =
-        (pf_source){.pool = pool, .settings = *config, .read = read_frame, .close = close_source};
+    *base = (pf_source){.pool = pool,
+                        .settings = *config,
+                        .compact = true,
+                        .read = read_frame,
+                        .close = close_source};
     pf_h5_guard guard = pf_h5_enter();
-    open_all(pool, source);
+    open_all(pool, source, findings ? *findings : (pf_findings){0});
     pf_h5_leave(guard);
     if (!pf_ok(pool->context)) {
         close_source(base);
@@ -183,7 +246,6 @@ pf_source *pf_open_hdf5(pf_pool *pool, const pf_data_config *config) {
     base->shape[0] = source->frames.rows;
     base->shape[1] = source->frames.columns;
     base->positions_m = source->layout.positions_m;
-    base->compact = pf_pixel_is_compact(source->frames.type) && !config->darkfield.file &&
-                    !config->flatfield.file && !source->gains;
+    base->compact &= !config->darkfield.file && !config->flatfield.file && !source->gains;
     return base;
 }

@@ -1,14 +1,7 @@
 #include "io/layout.h"
 
-#include <string.h>
-
 /* An aborted scan may lack this share of its frames or positions. */
 #define LONGEST_TAIL 0.25
-
-typedef struct {
-    pf_dataset table;
-    const double *values;
-} coordinates;
 
 /* The scan as a raster; a plain list has one row. */
 typedef struct {
@@ -16,43 +9,6 @@ typedef struct {
     int64_t points; /* that have both a frame and a position */
     bool by_axes;   /* coordinates are given for each row and column, not for each point */
 } raster;
-
-static void drop_axis(pf_dataset *table, int axis) {
-    table->size /= table->shape[axis];
-    table->rank--;
-    memmove(table->shape + axis, table->shape + axis + 1,
-            (size_t)(table->rank - axis) * sizeof *table->shape);
-}
-
-static double *take_outer(pf_dataset *table, double *values, pf_outer_axis outer) {
-    if (!values || outer.count == 1 || table->rank < 2 || table->shape[0] != outer.count)
-        return values;
-    drop_axis(table, 0);
-    return values + outer.index * table->size;
-}
-
-static coordinates read_coordinates(pf_pool *pool, const pf_positions_config *config, int axis,
-                                    pf_outer_axis outer) {
-    pf_dataset table;
-    double *values = pf_read_reals(pool, config->file, config->keys[axis], &table);
-    values = take_outer(&table, values, outer);
-    int64_t column = config->columns[axis];
-    if (values && column != PF_UNSET) {
-        int64_t width = table.rank >= 2 ? table.shape[table.rank - 1] : 0;
-        if (column >= width) {
-            pf_fail(pool->context, PF_BAD_DATA, "%s has the shape %s, so it has no column %lld",
-                    table.name, pf_dataset_shape(pool, &table), (long long)column);
-            return (coordinates){table, NULL};
-        }
-        drop_axis(&table, table.rank - 1);
-        for (int64_t i = 0; i < table.size; i++)
-            values[i] = values[i * width + column];
-    }
-    for (int i = table.rank - 1; values && i >= 0; i--)
-        if (table.shape[i] == 1 && (table.rank > 2 || (table.rank == 2 && i == 1)))
-            drop_axis(&table, i);
-    return (coordinates){table, values};
-}
 
 static bool match(pf_pool *pool, const pf_stack *stack, int64_t frames, const pf_dataset *slow,
                   const pf_dataset *fast, raster *scan) {
@@ -96,7 +52,7 @@ static const double *read_filter(pf_pool *pool, const pf_dataset_config *config,
         return NULL;
     pf_dataset table;
     double *values = pf_read_reals(pool, config->file, config->key, &table);
-    values = take_outer(&table, values, outer);
+    values = pf_take_outer(&table, values, outer);
     if (values && table.size < points)
         pf_fail(pool->context, PF_BAD_DATA, "%s has %lld values, for %lld frames", table.name,
                 (long long)table.size, (long long)points);
@@ -127,14 +83,11 @@ static int64_t select_points(const pf_positions_config *config, const raster *sc
 }
 
 bool pf_layout_read(pf_pool *pool, const pf_data_config *config, const pf_stack *frames,
-                    pf_outer_axis outer, pf_layout *layout) {
+                    pf_outer_axis outer, const pf_coordinates axes[2], pf_layout *layout) {
     const pf_positions_config *positions = &config->positions;
-    coordinates axes[2] = {read_coordinates(pool, positions, 0, outer),
-                           read_coordinates(pool, positions, 1, outer)};
     int64_t available = frames->frames / outer.count;
     raster scan = {0};
-    if (!axes[0].values || !axes[1].values ||
-        !match(pool, frames, available, &axes[0].table, &axes[1].table, &scan))
+    if (!match(pool, frames, available, &axes[0].table, &axes[1].table, &scan))
         return false;
     const double *filter = read_filter(pool, &config->framefilter, outer, scan.points);
     int64_t *points = PF_NEW(pool, int64_t, scan.points);
@@ -159,8 +112,7 @@ bool pf_layout_read(pf_pool *pool, const pf_data_config *config, const pf_stack 
         int64_t point = points[pick], along[2] = {point / scan.shape[1], point % scan.shape[1]};
         layout->frames[i] = outer.index * available + point;
         for (int axis = 0; axis < 2; axis++)
-            layout->positions_m[i][axis] = positions->multipliers[axis] *
-                                           axes[axis].values[scan.by_axes ? along[axis] : point];
+            layout->positions_m[i][axis] = axes[axis].values[scan.by_axes ? along[axis] : point];
     }
     return pf_ok(pool->context);
 }

@@ -3,7 +3,6 @@
 
 #include "io/ptyr.h"
 
-/* Side by side: the phase and the modulus of the object's scanned area, and the first probe mode
- * with its phase as hue. */
+/* The phase and modulus of the object's scanned area, the probe's modes and the errors. */
 bool pf_write_picture(pf_pool *pool, const char *path, const pf_storage *object,
-                      const pf_storage *probe);
+                      const pf_storage *probe, const pf_record *records, int64_t record_count);

@@ -49,5 +49,8 @@ bool pf_ptyr_write(pf_context *context, const char *path, const pf_result *resul
 bool pf_ptyr_read_storage(pf_pool *pool, const char *path, const char *group, const char *id,
                           pf_storage *storage);
 
+/* The first two errors and the iteration counts of its log, which may be empty. */
+const pf_record *pf_ptyr_read_records(pf_pool *pool, const char *path, int64_t *count);
+
 /* The parameter tree that the file was made with. */
 pf_value *pf_ptyr_read_parameters(pf_pool *pool, const char *path);

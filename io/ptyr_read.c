@@ -63,6 +63,26 @@ bool pf_ptyr_read_storage(pf_pool *pool, const char *path, const char *group, co
     return pf_ok(pool->context);
 }
 
+const pf_record *pf_ptyr_read_records(pf_pool *pool, const char *path, int64_t *count) {
+    pf_h5_guard guard = pf_h5_enter();
+    hid_t file = pf_h5_open_file(pool, path),
+          log = H5Gopen2(file, "content/runtime/iter_info", H5P_DEFAULT);
+    const char *const *names = pf_h5_members(pool, log, ".");
+    for (*count = 0; names[*count];)
+        ++*count;
+    pf_record *records = PF_NEW(pool, pf_record, *count);
+    for (int64_t i = 0; records && i < *count; i++) {
+        double iterations[2];
+        read_pair(pool, log, path, pf_format(pool, "%s/error", names[i]), records[i].errors);
+        read_pair(pool, log, path, pf_format(pool, "%s/iterations", names[i]), iterations);
+        records[i].iterations = fabs(*iterations) < 1e15 ? (int64_t)*iterations : i + 1;
+    }
+    pf_h5_close(log);
+    pf_h5_close(file);
+    pf_h5_leave(guard);
+    return pf_ok(pool->context) ? records : NULL;
+}
+
 typedef struct {
     pf_pool *pool;
     const char *path;

@@ -34,8 +34,10 @@ struct pf_source {
     double (*positions_m)[2];
     /* The config's settings, with what the file knows in their place where it has the last word. */
     pf_data_config settings;
-    bool compact;    /* counts are known to be whole numbers below PF_MASKED_16 */
-    int64_t markers; /* unmasked pixels met so far whose value could not be a count */
+    double object_pixel_m; /* if not 0, it stands in for the distance and detector pixel that are
+                              unset */
+    bool compact;          /* counts are known to be whole numbers below PF_MASKED_16 */
+    int64_t markers;       /* unmasked pixels met so far whose value could not be a count */
 
     /* Writes the window's corrected counts, PF_MASKED where they are not valid. Any number of
      * threads may call it; it is fastest when frames are asked for in ascending order. */
@@ -45,7 +47,10 @@ struct pf_source {
 
 /* These return NULL with the failure recorded. */
 pf_source *pf_open_ptyd(pf_pool *pool, const pf_data_config *config);
-pf_source *pf_open_hdf5(pf_pool *pool, const pf_data_config *config);
+pf_source *pf_open_auto(pf_pool *pool, const pf_data_config *config);
+struct pf_findings; /* of io/formats.h; may be NULL */
+pf_source *pf_open_hdf5(pf_pool *pool, const pf_data_config *config,
+                        const struct pf_findings *findings);
 
 /* Masks the counts where `mask` (may be NULL) is not positive or, if `invert`, where it is not 0.
  * Counts that were masked by their value, and not by the mask, are added to the markers. */

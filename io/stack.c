@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -35,7 +36,7 @@ static const char *file_of(pf_pool *pool, hid_t object) {
     return pf_format(pool, "%s", name);
 }
 
-/* HDF5 reads a missing source as the fill value, without a word. */
+/* HDF5 reads a missing source as the fill value, without a word. A source's filters are its own. */
 static void check_virtual_sources(pf_pool *pool, const pf_stack *stack, hid_t creation) {
     size_t count = 0;
     H5Pget_virtual_count(creation, &count);
@@ -53,7 +54,13 @@ static void check_virtual_sources(pf_pool *pool, const pf_stack *stack, hid_t cr
             hid_t file = H5Fopen(places[place], H5F_ACC_RDONLY, H5P_DEFAULT);
             if (file < 0)
                 file = H5Fopen(places[place], H5F_ACC_RDONLY | H5F_ACC_SWMR_READ, H5P_DEFAULT);
-            found = file >= 0 && pf_h5_exists(file, key);
+            hid_t source = H5Dopen2(file, key, H5P_DEFAULT),
+                  properties = H5Dget_create_plist(source);
+            found = source >= 0;
+            if (found)
+                pf_read_pipeline(pool->context, name, properties, &(pf_pipeline){0});
+            pf_h5_close(properties);
+            pf_h5_close(source);
             pf_h5_close(file);
         }
         if (!found)
@@ -63,21 +70,8 @@ static void check_virtual_sources(pf_pool *pool, const pf_stack *stack, hid_t cr
     }
 }
 
-static void check_filters(const pf_stack *stack, hid_t creation) {
-    for (int i = 0; i < H5Pget_nfilters(creation); i++) {
-        char name[64] = "";
-        H5Z_filter_t filter =
-            H5Pget_filter2(creation, (unsigned)i, NULL, NULL, NULL, sizeof name, name, NULL);
-        if (H5Zfilter_avail(filter) <= 0)
-            pf_fail(
-                stack->context, PF_BAD_DATA,
-                "%s needs the HDF5 filter %d (%s); set HDF5_PLUGIN_PATH to its plug-in's folder",
-                stack->dataset.name, filter, name);
-    }
-}
-
 /* A chunk that spans several frames must stay decoded until the last of them has been read. */
-static void enlarge_cache(pf_stack *stack, hid_t parent, const char *key, hid_t creation) {
+static void fit_to_chunks(pf_stack *stack, hid_t parent, const char *key, hid_t creation) {
     pf_dataset *dataset = &stack->dataset;
     hsize_t chunk[PF_MOST_AXES];
     H5Pget_chunk(creation, dataset->rank, chunk);
@@ -90,6 +84,9 @@ static void enlarge_cache(pf_stack *stack, hid_t parent, const char *key, hid_t 
                               : step);
         spans |= axis < dataset->rank - 2 && step > 1;
     }
+    stack->by_chunks = stack->direct && stack->pipeline.length >= 0 && !spans &&
+                       (int64_t)chunk[dataset->rank - 2] == stack->rows &&
+                       (int64_t)chunk[dataset->rank - 1] == stack->columns;
     if (!spans)
         return;
     hid_t access = H5Pcreate(H5P_DATASET_ACCESS);
@@ -118,10 +115,9 @@ bool pf_stack_open(pf_pool *pool, hid_t parent, const char *path, const char *ke
     H5D_layout_t layout = H5Pget_layout(creation);
     if (layout == H5D_VIRTUAL)
         check_virtual_sources(pool, stack, creation);
-    if (layout == H5D_CHUNKED) {
-        check_filters(stack, creation);
-        enlarge_cache(stack, parent, key, creation);
-    }
+    if (layout == H5D_CHUNKED &&
+        pf_read_pipeline(pool->context, dataset->name, creation, &stack->pipeline))
+        fit_to_chunks(stack, parent, key, creation);
     pf_h5_close(creation);
 
     haddr_t offset = layout == H5D_CONTIGUOUS ? H5Dget_offset(dataset->id) : HADDR_UNDEF;
@@ -147,20 +143,42 @@ static bool read_directly(const pf_stack *stack, int64_t frame, pf_range rows, v
                  stack->offset + (frame * stack->rows + rows.begin) * row_bytes) == bytes;
 }
 
-static bool read_through_hdf5(const pf_stack *stack, int64_t frame, pf_window window, void *raw) {
-    const pf_dataset *dataset = &stack->dataset;
+static void locate(const pf_dataset *dataset, int64_t frame, pf_window window, hsize_t *start,
+                   hsize_t *count) {
     int last = dataset->rank - 1;
-    hsize_t start[PF_MOST_AXES], count[PF_MOST_AXES];
     start[last] = (hsize_t)window.columns.begin;
     count[last] = (hsize_t)pf_length(window.columns);
     start[last - 1] = (hsize_t)window.rows.begin;
     count[last - 1] = (hsize_t)pf_length(window.rows);
-    for (int64_t axis = last - 2, rest = frame; axis >= 0; rest /= dataset->shape[axis--]) {
-        start[axis] = (hsize_t)(rest % dataset->shape[axis]);
+    for (int64_t axis = last - 2; axis >= 0; frame /= dataset->shape[axis--]) {
+        start[axis] = (hsize_t)(frame % dataset->shape[axis]);
         count[axis] = 1;
     }
+}
+
+static bool read_by_chunk(const pf_stack *stack, int64_t frame, pf_window window, void *raw) {
+    hsize_t start[PF_MOST_AXES], count[PF_MOST_AXES];
+    locate(&stack->dataset, frame, (pf_window){0}, start, count);
+    int64_t size = pf_pixel_size(stack->type), area = stack->rows * stack->columns;
+    int64_t row_bytes = size * pf_length(window.columns);
+    bool cropped = pf_window_area(window) < area;
+    pf_bytes_span whole = {cropped ? malloc((size_t)(area * size)) : raw, (size_t)(area * size)};
+    bool read = whole.data && pf_read_chunk(stack->dataset.id, &stack->pipeline, start, whole);
+    for (int64_t y = window.rows.begin; read && cropped && y < window.rows.end; y++)
+        memcpy((char *)raw + (y - window.rows.begin) * row_bytes,
+               whole.data + (y * stack->columns + window.columns.begin) * size, (size_t)row_bytes);
+    if (cropped)
+        free(whole.data);
+    return read;
+}
+
+static bool read_through_hdf5(const pf_stack *stack, int64_t frame, pf_window window, void *raw) {
+    const pf_dataset *dataset = &stack->dataset;
+    hsize_t start[PF_MOST_AXES], count[PF_MOST_AXES];
+    locate(dataset, frame, window, start, count);
     pf_h5_guard guard = pf_h5_enter();
-    hid_t in_file = H5Dget_space(dataset->id), in_memory = H5Screate_simple(last + 1, count, NULL);
+    hid_t in_file = H5Dget_space(dataset->id),
+          in_memory = H5Screate_simple(dataset->rank, count, NULL);
     bool read = H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start, NULL, count, NULL) >= 0 &&
                 H5Dread(dataset->id, stack->memory_type, in_memory, in_file, H5P_DEFAULT, raw) >= 0;
     if (!read) {
@@ -179,6 +197,7 @@ bool pf_stack_read(const pf_stack *stack, int64_t frame, pf_window window, bool 
                    float *out, void *raw) {
     bool whole_rows = pf_length(window.columns) == stack->columns;
     if (!(stack->direct && whole_rows && read_directly(stack, frame, window.rows, raw)) &&
+        !(stack->by_chunks && read_by_chunk(stack, frame, window, raw)) &&
         !read_through_hdf5(stack, frame, window, raw))
         return false;
     pf_convert_pixels(stack->type, raw, out, pf_window_area(window), are_counts);

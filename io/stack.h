@@ -1,7 +1,7 @@
 /* An HDF5 dataset of shape (..., rows, columns), read one frame at a time. */
 #pragma once
 
-#include "io/h5.h"
+#include "io/chunks.h"
 #include "io/source.h"
 
 typedef struct {
@@ -14,6 +14,9 @@ typedef struct {
     int descriptor;
     int64_t offset;
     bool direct;
+    /* So are chunks of one whole frame decoded. */
+    pf_pipeline pipeline;
+    bool by_chunks;
 } pf_stack;
 
 /* Opening and closing need pf_h5_enter(). A zeroed stack may be closed. */

@@ -34,7 +34,9 @@ void pf_writer_start(pf_writer *writer, pf_context *context, const char *path, i
     writer->scalar_space = H5Screate(H5S_SCALAR);
 
     hid_t access = H5Pcreate(H5P_FILE_ACCESS);
-    H5Pset_fapl_core(access, (size_t)bytes + (1 << 20), false);
+    writer->on_disk = bytes == PF_ON_DISK;
+    if (!writer->on_disk)
+        H5Pset_fapl_core(access, (size_t)bytes + (1 << 20), false);
     writer->file = H5Fcreate(writer->temporary, H5F_ACC_TRUNC, H5P_DEFAULT, access);
     if (check(writer, writer->file, "/"))
         write_attribute(writer, writer->file, "h5rw_version", "0.1");
@@ -43,7 +45,8 @@ void pf_writer_start(pf_writer *writer, pf_context *context, const char *path, i
 
 bool pf_writer_finish(pf_writer *writer) {
     pf_context *context = writer->pool.context;
-    if (pf_ok(context) && check(writer, H5Fflush(writer->file, H5F_SCOPE_LOCAL), "/")) {
+    if (pf_ok(context) && check(writer, H5Fflush(writer->file, H5F_SCOPE_LOCAL), "/") &&
+        !writer->on_disk) {
         ssize_t size = H5Fget_file_image(writer->file, NULL, 0);
         void *image = NULL; /* the address of the driver's own pointer: no second copy is made */
         if (check(writer, size, "/") &&

@@ -12,10 +12,14 @@ typedef struct {
     pf_pool pool;
     pf_h5_guard guard;
     const char *path, *temporary;
+    bool on_disk;
     hid_t file, text_type, bool_type, complex_type, scalar_space;
 } pf_writer;
 
-/* `bytes` is a guess at the file's size. pf_writer_finish() must follow, whatever happens. */
+enum { PF_ON_DISK = -1 };
+
+/* `bytes` is a guess at the file's size, or PF_ON_DISK for one that memory may not hold.
+ * pf_writer_finish() must follow, whatever happens. */
 void pf_writer_start(pf_writer *writer, pf_context *context, const char *path, int64_t bytes);
 bool pf_writer_finish(pf_writer *writer);
 

@@ -112,6 +112,7 @@ typedef struct {
 typedef struct {
     pf_presence presence;
     const char *home, *rfile, *benchmark;
+    bool picture;
     int rformat; /* pf_result_format */
     pf_autosave_config autosave;
 } pf_io_config;

@@ -72,6 +72,8 @@ static const char *likely_cause(const char *text, const char **fault) {
         return "JSON has no comments";
     if (!strncmp(*fault, "True", 4) || !strncmp(*fault, "False", 5) || !strncmp(*fault, "None", 4))
         return "write true, false and null";
+    if (!strncmp(*fault, "NaN", 3) || !strncmp(*fault + (**fault == '-'), "Infinity", 8))
+        return "JSON has only finite numbers";
     return "look for a missing comma, quote or bracket";
 }
 

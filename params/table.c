@@ -28,11 +28,13 @@ static const pf_key io_keys[] = {
         ONE_OF({"minimal", PF_MINIMAL_FORMAT}, {"dls", PF_DLS_FORMAT},
                {"used_params", PF_USED_PARAMS_FORMAT}, NOT_BUILT("fullflat")),
         HELP("The other two also store every default, and `dls` the pixels' coordinates.")),
+    KEY("picture", BOOL, picture, DEFAULT(true), .flags = PF_KEY_OURS,
+        HELP("Draw the last result as a PNG beside it.")),
     KEY("autosave", TREE, autosave, .keys = autosave_keys, HELP("Saving along the way.")),
     KEY("benchmark", TEXT, benchmark,
         HELP("If `all`, write the seconds that each stage took to `benchmark.json` in `io.home`.")),
     IDLE("interaction", HELP("there is no interaction server")),
-    IDLE("autoplot", HELP("there is no live plot; `ptyforge plot` draws a result")),
+    IDLE("autoplot", HELP("there is no live plot; see `io.picture`")),
     END,
 };
 #undef IN

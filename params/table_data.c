@@ -3,6 +3,8 @@
 
 #define PTYD PF_ONLY(PF_PTYD_LOADER)
 #define HDF5 PF_ONLY(PF_HDF5_LOADER)
+#define AUTO PF_ONLY(PF_AUTO_LOADER)
+#define RAW (HDF5 | AUTO)
 #define SIMULATED PF_ONLY(PF_SIMULATED_LOADER)
 #define ARRAYS PF_ONLY(PF_ARRAY_LOADER)
 
@@ -46,15 +48,31 @@ static const pf_key box_keys[] = {
 };
 #undef IN
 
+#define IN pf_raster_config
+static const pf_key raster_keys[] = {
+    KEY("steps", PAIR, steps_m, .flags = PF_KEY_REQUIRED, HELP("Between rows and between columns, in metres.")),
+    KEY("count", PAIR, count, FROM(1, 65536), .flags = PF_KEY_WHOLE,
+        HELP("Rows and columns. If null, the first two axes of the frames.")),
+    KEY("rotation", REAL, rotation, DEFAULT(0), HELP("In degrees, turning the fast axis from x towards y.")),
+    END,
+};
+#undef IN
+
 #define IN pf_positions_config
+#define MULTIPLIER_KEYS(key, axis)                                                                 \
+    KEY(key, REAL, multipliers[axis], DEFAULT(1), .only = HDF5, HELP("To metres; may be negative.")), \
+    KEY(key, REAL, multipliers[axis], .only = AUTO,                                                \
+        HELP("The same. If null, by the dataset's `units` or the column's name, or else 1."))
 static const pf_key positions_keys[] = {
-    KEY("file", INPUT, file, .flags = PF_KEY_REQUIRED, HELP("An HDF5 file.")),
-    KEY("slow_key", TEXT, keys[0], .flags = PF_KEY_REQUIRED, HELP("The row (y) coordinates.")),
-    KEY("fast_key", TEXT, keys[1], .flags = PF_KEY_REQUIRED, HELP("The column (x) coordinates.")),
-    KEY("slow_multiplier", REAL, multipliers[0], DEFAULT(1), HELP("To metres; may be negative.")),
-    KEY("fast_multiplier", REAL, multipliers[1], DEFAULT(1), HELP("To metres; may be negative.")),
-    KEY("slow_index", INTEGER, columns[0], AT_LEAST(0), HELP("Take this column of the dataset.")),
-    KEY("fast_index", INTEGER, columns[1], AT_LEAST(0), HELP("Take this column of the dataset.")),
+    KEY("file", INPUT, file, HELP("An HDF5 file, or a table in a text file.")),
+    KEY("raster", TREE, raster, .keys = raster_keys, .flags = PF_KEY_OURS | PF_KEY_NULLABLE,
+        HELP("A regular grid, in place of a file.")),
+    KEY("slow_key", TEXT, keys[0], HELP("The row (y) coordinates: a dataset, or a column's name.")),
+    KEY("fast_key", TEXT, keys[1], HELP("The column (x) coordinates.")),
+    MULTIPLIER_KEYS("slow_multiplier", 0),
+    MULTIPLIER_KEYS("fast_multiplier", 1),
+    KEY("slow_index", INTEGER, columns[0], AT_LEAST(0), HELP("Take this column, counted from 0.")),
+    KEY("fast_index", INTEGER, columns[1], AT_LEAST(0), HELP("Take this column, counted from 0.")),
     KEY("bounding_box", TREE, bounding_box, .keys = box_keys, HELP("A part of the scan, by index.")),
     KEY("skip", INTEGER, skip, DEFAULT(1), AT_LEAST(1), HELP("Keep every so manieth, on each axis.")),
     END,
@@ -79,20 +97,22 @@ const pf_key pf_data_keys[] = {
     KEY("name", CHOICE, loader, .flags = PF_KEY_SELECTS | PF_KEY_REQUIRED,
         ONE_OF({"PtydScan", PF_PTYD_LOADER}, {"Hdf5Loader", PF_HDF5_LOADER},
                {"Hdf5LoaderFast", PF_HDF5_LOADER}, {"MoonFlowerScan", PF_SIMULATED_LOADER},
-               {"Arrays", PF_ARRAY_LOADER}, NOT_BUILT("SwmrLoader"), NOT_BUILT("SimScan"),
+               {"Auto", PF_AUTO_LOADER}, {"Arrays", PF_ARRAY_LOADER},
+               NOT_BUILT("SwmrLoader"), NOT_BUILT("SimScan"),
                NOT_BUILT("QuickScan"), NOT_BUILT("PtyScan"), NOT_BUILT("ALS5321Scan"),
                NOT_BUILT("AMOScan"), NOT_BUILT("Bragg3dSimScan"), NOT_BUILT("cSAXSScan"),
                NOT_BUILT("DiamondNexus"), NOT_BUILT("DiamondZMQLoader"), NOT_BUILT("DiProIFERMIScan"),
                NOT_BUILT("EpsicHdf5Loader*"), NOT_BUILT("FliSpecScanMultexp"), NOT_BUILT("ID16AScan"),
                NOT_BUILT("Nanomax*"), NOT_BUILT("Savu"), NOT_BUILT("UCLLaserScan")),
-        HELP("The loader. `MoonFlowerScan` simulates a scan; `Arrays` takes one from the memory of "
+        HELP("The loader. `Auto` finds the format of `file`, and the other keys supply or override "
+             "what that has. `MoonFlowerScan` simulates a scan; `Arrays` takes one from the memory of "
              "a program that uses the library.")),
     KEY("energy", REAL, energy_kev, POSITIVE,
         HELP("In keV. If neither the config nor the file has it, 7.2, with a warning.")),
     KEY("distance", REAL, distance_m, POSITIVE, HELP("Sample to detector in metres; likewise 7.19.")),
     KEY("psize", PAIR, pixel_m, POSITIVE,
         HELP("The detector pixel before binning, in metres; likewise 172e-6.")),
-    SHAPE_KEY(.only = PTYD | HDF5 | ARRAYS,
+    SHAPE_KEY(.only = PTYD | RAW | ARRAYS,
         HELP("The window about the centre, in raw pixels, cut to a square. If null, the whole frame.")),
     SHAPE_KEY(DEFAULT(128), .only = SIMULATED, HELP("The side of the simulated frames.")),
     KEY("center", CHOICE, center_rule, DEFAULT("fftshift"), CENTER_RULES, .flags = PF_KEY_NULLABLE,
@@ -100,7 +120,7 @@ const pf_key pf_data_keys[] = {
         HELP("The beam's (row, column) in the raw frame: n div 2, (n - 1) / 2, or as given. "
              "If null, see `auto_center`.")),
     CENTER_PIXEL_KEY,
-    KEY("center", CHOICE, center_rule, CENTER_RULES, .only = PTYD, HELP("If null, the file's.")),
+    KEY("center", CHOICE, center_rule, CENTER_RULES, .only = PTYD | AUTO, HELP("If null, the file's.")),
     CENTER_PIXEL_KEY,
     KEY("auto_center", SWITCH, auto_center,
         HELP("Take the centre of mass as the centre. It is also taken if this and `center` are both "
@@ -109,7 +129,7 @@ const pf_key pf_data_keys[] = {
         HELP("Transpose (4), then reverse the rows (2), then the columns (1); or those three flags.")),
     KEY("orientation", NUMBERS, orientation_flags, .length = {3, 3}, .flags = PF_KEY_FLAGS),
     KEY("rebin", INTEGER, rebin, DEFAULT(1), FROM(1, 32), HELP("Average squares of so many pixels.")),
-    KEY("num_frames", INTEGER, num_frames, AT_LEAST(1), .only = PTYD | ARRAYS,
+    KEY("num_frames", INTEGER, num_frames, AT_LEAST(1), .only = PTYD | AUTO | ARRAYS,
         HELP("Use no more frames than this.")),
     KEY("num_frames", INTEGER, num_frames, DEFAULT(100), FROM(1, 1e8), .only = SIMULATED,
         HELP("How many frames to simulate.")),
@@ -118,37 +138,48 @@ const pf_key pf_data_keys[] = {
     KEY("source", INPUT, source, DEFAULT("file"), .only = PTYD,
         HELP("The `.ptyd` file, whose geometry the config overrides. If `file`, `dfile` is read, "
              "and its geometry overrides the config's.")),
-    KEY("dfile", INPUT, dfile, .only = PTYD, HELP("See `source`.")),
-    IDLE("dfile", .only = HDF5 | SIMULATED | ARRAYS, HELP("nothing is saved to it")),
-    UNBUILT("save", HELP("writing the prepared frames to a `.ptyd` file")),
+    KEY("dfile", TEXT, dfile, HELP("The `.ptyd` file that `save` writes; see also `source`.")),
+    KEY("save", CHOICE, save, ONE_OF({"append", PF_APPEND_FORM}, {"link", PF_LINK_FORM}, NOT_BUILT("merge")),
+        HELP("Write the prepared frames to `dfile`: in one file, or as links to part files. An older "
+             "one is renamed to `*.old`.")),
+    KEY("file", INPUT, file, .flags = PF_KEY_REQUIRED | PF_KEY_OURS, .only = AUTO,
+        HELP("CXI, NXcxi_ptycho, an Eiger master file, PtyLab, fold_slice, `.ptyd` or plain HDF5.")),
+    KEY("focus_distance", REAL, focus_distance_m, POSITIVE | PF_KEY_OURS,
+        HELP("In the near field, the metres from a cone beam's focus to the sample.")),
+    KEY("keep_bad_frames", BOOL, keep_bad_frames, DEFAULT(false), .flags = PF_KEY_OURS,
+        HELP("Keep the few frames that are blank, or over 100 times as bright as the median.")),
 
+    KEY("intensities", TREE, intensities, .keys = dataset_keys, .only = AUTO,
+        HELP("The frames, if they are not found; its `file` is the scan's unless given.")),
+    KEY("positions", TREE, positions, .keys = positions_keys, .only = AUTO,
+        HELP("In place of the file's. Multipliers alone scale or mirror the file's.")),
     KEY("intensities", TREE, intensities, .keys = frames_keys, .flags = PF_KEY_REQUIRED, .only = HDF5,
         HELP("The frames, (N, H, W) or (A, B, H, W).")),
     KEY("positions", TREE, positions, .keys = positions_keys, .flags = PF_KEY_REQUIRED, .only = HDF5,
         HELP("One for each frame, or the two axes of a raster.")),
-    KEY("mask", TREE, mask, .keys = mask_keys, .only = HDF5,
+    KEY("mask", TREE, mask, .keys = mask_keys, .flags = PF_KEY_NULLABLE, .only = RAW,
         HELP("Valid where not 0; one for all frames, or one each.")),
-    KEY("darkfield", TREE, darkfield, .keys = dataset_keys, .only = HDF5,
+    KEY("darkfield", TREE, darkfield, .keys = dataset_keys, .flags = PF_KEY_NULLABLE, .only = RAW,
         HELP("Subtracted first, down to 0; one for all frames, or one each.")),
-    KEY("flatfield", TREE, flatfield, .keys = dataset_keys, .only = HDF5,
+    KEY("flatfield", TREE, flatfield, .keys = dataset_keys, .flags = PF_KEY_NULLABLE, .only = RAW,
         HELP("Then the frames are divided by this.")),
-    KEY("normalisation", TREE, normalisation, .keys = monitor_keys, .only = HDF5,
+    KEY("normalisation", TREE, normalisation, .keys = monitor_keys, .only = RAW,
         HELP("Then each frame is scaled by the mean monitor value over its own.")),
-    KEY("framefilter", TREE, framefilter, .keys = dataset_keys, .only = HDF5,
+    KEY("framefilter", TREE, framefilter, .keys = dataset_keys, .only = RAW,
         HELP("A frame is kept where this is above 0.")),
-    KEY("frameorder", TREE, frameorder, .keys = order_keys, .only = HDF5,
+    KEY("frameorder", TREE, frameorder, .keys = order_keys, .only = RAW,
         HELP("Picks and orders frames.")),
-    KEY("recorded_energy", TREE, recorded_energy, .keys = energy_keys, .only = HDF5,
+    KEY("recorded_energy", TREE, recorded_energy, .keys = energy_keys, .only = RAW,
         HELP("Overrides `energy`.")),
-    KEY("recorded_distance", TREE, recorded_distance, .keys = length_keys, .only = HDF5,
+    KEY("recorded_distance", TREE, recorded_distance, .keys = length_keys, .only = RAW,
         HELP("Overrides `distance`.")),
-    KEY("recorded_psize", TREE, recorded_psize, .keys = length_keys, .only = HDF5,
+    KEY("recorded_psize", TREE, recorded_psize, .keys = length_keys, .only = RAW,
         HELP("Overrides `psize`.")),
-    KEY("outer_index", INTEGER, outer_index, DEFAULT(0), AT_LEAST(0), .only = HDF5,
+    KEY("outer_index", INTEGER, outer_index, DEFAULT(0), AT_LEAST(0), .only = RAW,
         HELP("Which scan to take if the recorded energy has several values.")),
     KEY("padding", NUMBERS, padding, FROM(0, LARGEST_SIDE), .length = {4, 4}, .flags = PF_KEY_WHOLE,
-        .only = HDF5, HELP("Masked pixels added at the top, bottom, left and right; `center` counts them.")),
-    KEY("electron_data", BOOL, electrons, DEFAULT(false), .only = HDF5 | ARRAYS,
+        .only = RAW, HELP("Masked pixels added at the top, bottom, left and right; `center` counts them.")),
+    KEY("electron_data", BOOL, electrons, DEFAULT(false), .only = RAW | ARRAYS,
         HELP("`energy` is the kinetic energy of electrons.")),
 
     KEY("model", CHOICE, pattern, DEFAULT("round"), .only = SIMULATED,
@@ -162,7 +193,7 @@ const pf_key pf_data_keys[] = {
         HELP("The detector's Gaussian blur, in pixels.")),
     KEY("add_poisson_noise", BOOL, poisson_noise, DEFAULT(true), .only = SIMULATED,
         HELP("Draw counts, rather than take their means.")),
-    IDLE("add_poisson_noise", .only = PTYD | HDF5 | ARRAYS, UNUSED_IN_PTYPY),
+    IDLE("add_poisson_noise", .only = PTYD | RAW | ARRAYS, UNUSED_IN_PTYPY),
     IDLE("block_wait_count", DEFAULT(0), .only = SIMULATED, HELP("there are no live sources to imitate")),
 
     IDLE("label", HELP("a scan is known by its label under `scans`")),

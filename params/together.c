@@ -116,7 +116,7 @@ static void check_data(block at, pf_data_config *data) {
     for (int64_t i = 0; i < data->orientation_flags.count; i++)
         data->orientation =
             (i ? 2 * data->orientation : 0) + (data->orientation_flags.values[i] != 0);
-    data->orientation = PF_MAX(data->orientation, 0);
+
     if (data->source && strcmp(pf_base_name(data->source), "file") == 0)
         data->source = NULL;
     if (data->loader == PF_PTYD_LOADER && !data->source && !data->dfile)
@@ -126,6 +126,23 @@ static void check_data(block at, pf_data_config *data) {
         fault_in(at, "data.rebin",
                  pf_format(at.validator->pool, "found %lld; allowed: a divisor of the shape, %.0f",
                            (long long)data->rebin, side));
+    const pf_positions_config *positions = &data->positions;
+    if (positions->raster.presence == PF_GIVEN && positions->file)
+        fault_in(at, "data.positions", "found a file and a raster; give one");
+    if (data->loader == PF_HDF5_LOADER && positions->presence == PF_GIVEN && !positions->file &&
+        positions->raster.presence != PF_GIVEN)
+        fault_in(at, "data.positions.file", "found no such key; give it, or a raster");
+    if (data->save && !data->dfile)
+        fault_in(at, "data.dfile", "found no such key; \"save\" writes to it");
+    if (data->save && data->loader == PF_PTYD_LOADER && !data->source)
+        fault_in(at, "data.save",
+                 "it would replace the \"dfile\" that is read; name that as \"source\"");
+    if (!data->save && data->dfile && (data->loader != PF_PTYD_LOADER || data->source))
+        pf_note_no_effect(at.validator, path_in(at, "data.dfile"), "\"save\" is null");
+    if (data->dfile && !data->save && !data->source && data->loader == PF_PTYD_LOADER) {
+        data->dfile = pf_find_input(at.validator->pool, at.validator->folder, data->dfile);
+        pf_put_text(at.validator->pool, at.validator->inputs, NULL, data->dfile);
+    }
     check_dataset(at, "mask", &data->mask);
     check_dataset(at, "darkfield", &data->darkfield);
     check_dataset(at, "flatfield", &data->flatfield);
@@ -139,6 +156,9 @@ static void check_data(block at, pf_data_config *data) {
 static void check_scan(block at, const pf_value *given, pf_scan_config *scan) {
     check_start(at, scan);
     check_data(at, &scan->data);
+    if (!isnan(scan->data.focus_distance_m) && scan->propagation != PF_NEAR_FIELD)
+        fault_in(at, "data.focus_distance",
+                 "it is for a cone beam, and needs the propagation \"nearfield\"");
     PF_EACH (tag, pf_member(given, "tags"))
         if (tag->text && strcmp(tag->text, "empty") == 0)
             pf_note_not_built(at.validator, path_in(at, "tags"), "\"empty\"");

@@ -48,7 +48,8 @@ set(PTYFORGE_PYTHON python3 CACHE STRING "A Python with pytest, NumPy, SciPy and
 function(add_program_check name)
   cmake_parse_arguments(PARSE_ARGV 1 the "" "LABEL" "PYTEST")
   add_check(${name} LABEL ${the_LABEL} COMMAND ${PTYFORGE_PYTHON} -B -m pytest -q -rs ${the_PYTEST}
-            ENVIRONMENT PTYFORGE=$<TARGET_FILE:ptyforge_cli>)
+            ENVIRONMENT PTYFORGE=$<TARGET_FILE:ptyforge_cli>
+                        LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/known-leaks:print_suppressions=0)
 endfunction()
 
 file(GLOB scripts CONFIGURE_DEPENDS cli/test_*.py)

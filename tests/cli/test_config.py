@@ -106,6 +106,7 @@ def test_keys_without_effect_draw_a_notice_unless_they_ask_for_nothing():
         ("{'run': 1}", "column 2: strings need double quotes"),
         ('{"run": None}', "write true, false and null"),
         ('{\n// note\n"run": 1}', "line 2, column 1: JSON has no comments"),
+        ('{"seed": NaN}', "only finite numbers"),
         ('{"run": 1} x', "column 12"),
         ('{"run": ', "ends too soon"),
         ("", "ends too soon"),
@@ -143,7 +144,7 @@ def test_engines_run_in_the_order_of_their_labels_as_text():
     engines = {"e2": {"name": "ML", "numiter": 1}, "e10": {"name": "RAAR_cupy", "numiter": 2}}
     Path("job.json").write_text(json.dumps({**TINY, "engines": engines}))
     ptyforge("run", "job.json")
-    written = sorted(path.name for path in Path("recons/job").iterdir())
+    written = sorted(path.name for path in Path("recons/job").glob("*.ptyr"))
     assert written == ["job_ML_0003.ptyr", "job_RAAR_cupy_0002.ptyr"]
 
 

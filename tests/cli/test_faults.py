@@ -68,7 +68,8 @@ def test_unlit_pixels_and_masked_frames_stay_finite(device):
     scan.write(mask=mask)
     limp = {"name": "DM", "object_inertia": 0, "probe_inertia": 0}
     fitted = {"name": "ML", "floating_intensities": True, "wavefield_precond": True}
-    found = reconstruct(scan.config(limp, {**fitted, "wavefield_delta_object": 0}), device)
+    kept = {"scans.scan.data.keep_bad_frames": True}
+    found = reconstruct(scan.config(limp, {**fitted, "wavefield_delta_object": 0}), device, kept)
     assert np.isfinite(found.errors).all() and np.isfinite(found.object).all()
     unlit = np.ones(found.object.shape[1:], bool)
     for y, x in scan.corners:

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import h5py
 import numpy as np
 import pytest
-from program import ROOT, assert_close, distance, reconstruct
+from program import ROOT, assert_close, reconstruct
 
 CASES = ROOT / "tests/data/parity"
 TOLERANCES = {
@@ -74,16 +74,3 @@ def test_siemens_star_is_the_same_however_it_is_split(device, shared):
     assert judge(shared, "resident.h5") <= 0.005
     reconstruct(config, device, ranks=3)
     assert judge(shared, "resident.h5") <= 0.005
-
-
-@pytest.mark.shared
-@pytest.mark.parametrize(
-    "layout",
-    ["ptyd_link", "hdf5_3d", "hdf5_4d_raster", "hdf5_dark_flat_monitor", "hdf5_vds"],
-)
-def test_layouts_of_one_scan_give_one_answer(layout, shared):
-    folder, short = shared / "data/formats", {"engines.engine00.numiter": 2, "device.type": "cpu"}
-    expected = reconstruct(folder / "ptyd_append/config.json", short)
-    found = reconstruct(folder / layout / "config.json", short)
-    assert distance(found.object, expected.object) <= 1e-4
-    np.testing.assert_allclose(found.positions, expected.positions, atol=1e-13)

@@ -25,6 +25,7 @@ CAUSES = "no NVIDIA driver|built without CUDA|no GPU is visible|driver is too ol
         ([], "usage: ptyforge COMMAND"),
         (["walk"], '"walk" is not a command'),
         (["run"], "too few arguments"),
+        (["init", "a"], "-o FILE is needed"),
         (["run", "a", "b"], "too many arguments"),
         (["run", "a", "--fast"], '"--fast" is not an option'),
         (["run", "a", "-o"], "needs a value"),
@@ -133,7 +134,7 @@ def test_file_names_come_from_templates():
     }
     ptyforge("run", write_config({**Scan().config(), "io": io, "run": "%s"}))
     assert sorted(os.listdir("new/folder")) == [
-        *["%s-DM-003-of-3-100%.ptyr", "%s-ML-003-of-3-100%.ptyr"],
+        *["%s-DM-003-of-3-100%.ptyr", "%s-ML-003-of-3-100%.png", "%s-ML-003-of-3-100%.ptyr"],
         *["DM2.ptyr", "DM3.ptyr", "ML5.ptyr", "None0.ptyr", "benchmark.json"],
     ]
     assert json.loads(Path("new/folder/benchmark.json").read_text())["engine_iterate"] > 0

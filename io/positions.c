@@ -1,0 +1,194 @@
+#include "io/positions.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "io/table.h"
+#include "io/units.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+enum { LARGEST_TEXT = 256 << 20 };
+static const char *const axis_names[] = {"slow", "fast"};
+
+static void drop_axis(pf_dataset *table, int axis) {
+    table->size /= table->shape[axis];
+    table->rank--;
+    memmove(table->shape + axis, table->shape + axis + 1,
+            (size_t)(table->rank - axis) * sizeof *table->shape);
+}
+
+double *pf_take_outer(pf_dataset *table, double *values, pf_outer_axis outer) {
+    if (!values || outer.count == 1 || table->rank < 2 || table->shape[0] != outer.count)
+        return values;
+    drop_axis(table, 0);
+    return values + outer.index * table->size;
+}
+
+bool pf_new_coordinates(pf_pool *pool, const char *name, int64_t count, pf_coordinates axes[2]) {
+    for (int axis = 0; axis < 2; axis++)
+        axes[axis] = (pf_coordinates){{.name = name, .rank = 1, .shape = {count}, .size = count},
+                                      PF_NEW(pool, double, count)};
+    return axes[0].values && axes[1].values;
+}
+
+/* Each of these returns the metres to a stored unit, as far as the file tells. */
+
+static double read_dataset(pf_pool *pool, const pf_positions_config *config, int axis,
+                           pf_outer_axis outer, pf_coordinates *out) {
+    pf_dataset *table = &out->table;
+    if (!config->keys[axis])
+        return pf_fail(pool->context, PF_BAD_CONFIG, "positions.%s_key must name a dataset of %s",
+                       axis_names[axis], config->file);
+    double *values = pf_read_reals(pool, config->file, config->keys[axis], table);
+    values = out->values = pf_take_outer(table, values, outer);
+    int64_t column = config->columns[axis];
+    if (values && column != PF_UNSET) {
+        int64_t width = table->rank >= 2 ? table->shape[table->rank - 1] : 0;
+        if (column >= width)
+            return pf_fail(pool->context, PF_BAD_DATA,
+                           "%s has the shape %s, so it has no column %lld", table->name,
+                           pf_dataset_shape(pool, table), (long long)column);
+        drop_axis(table, table->rank - 1);
+        for (int64_t i = 0; i < table->size; i++)
+            values[i] = values[i * width + column];
+    }
+    for (int i = table->rank - 1; values && i >= 0; i--)
+        if (table->shape[i] == 1 && (table->rank > 2 || (table->rank == 2 && i == 1)))
+            drop_axis(table, i);
+    if (!values || !isnan(config->multipliers[axis]))
+        return 1;
+    hid_t file = pf_h5_open_file(pool, config->file);
+    double factor = pf_stated_factor(pool, file, config->file, config->keys[axis], PF_LENGTH, 1);
+    pf_h5_close(file);
+    return factor;
+}
+
+/* What a test makes of the last word that it knows in a column's name, such as "pos_x (um)". */
+static double find_word(pf_pool *pool, const char *name, double (*test)(const char *word, int axis),
+                        int axis) {
+    static const char gaps[] = " _-.,:/()[]";
+    double found = NAN;
+    for (name += strspn(name, gaps); *name; name += strspn(name, gaps)) {
+        size_t length = strcspn(name, gaps);
+        double result = test(pf_format(pool, "%.*s", (int)length, name), axis);
+        found = isnan(result) ? found : result;
+        name += length;
+    }
+    return found;
+}
+
+static double names_axis(const char *word, int axis) {
+    return strcasecmp(word, axis ? "x" : "y") == 0 ? 1 : NAN;
+}
+
+static double names_unit(const char *word, int axis) {
+    return strcasecmp(word, "a") == 0 ? NAN : pf_unit_factor(word, PF_LENGTH);
+}
+
+/* Names match whatever their case, spaces and punctuation. */
+static bool same_name(const char *a, const char *b) {
+    for (;; a++, b++) {
+        a += strspn(a, " _-.()[]");
+        b += strspn(b, " _-.()[]");
+        if (!*a || tolower((unsigned char)*a) != tolower((unsigned char)*b))
+            return !*a && !*b;
+    }
+}
+
+static int find_column(pf_pool *pool, const pf_positions_config *config, const pf_table *table,
+                       int axis) {
+    const char *key = config->keys[axis];
+    int64_t index = config->columns[axis];
+    int found = -1, matches = 0;
+    pf_text names = {.pool = pool};
+    for (int i = 0; i < table->columns; i++) {
+        const char *name = table->names[i];
+        bool match = index != PF_UNSET ? i == index
+                     : key             ? name && same_name(name, key)
+                                       : name && !isnan(find_word(pool, name, names_axis, axis));
+        found = match ? i : found;
+        matches += match;
+        if (name)
+            pf_append(&names, "%s\"%s\"", i ? ", " : ", named ", name);
+    }
+    if (matches != 1)
+        pf_fail(pool->context, PF_BAD_DATA,
+                "%s has %d columns%s; cannot tell which is %s. Set positions.%s_key to its name, "
+                "or %s_index "
+                "to its number from 0",
+                table->path, table->columns, names.length ? names.data : " and no header",
+                key    ? key
+                : axis ? "x"
+                       : "y",
+                axis_names[axis], axis_names[axis]);
+    return matches == 1 ? found : -1;
+}
+
+static void read_text(pf_pool *pool, const pf_positions_config *config, pf_coordinates axes[2],
+                      double factors[2]) {
+    pf_pool scratch = {.context = pool->context};
+    size_t size = 0;
+    char *text = pf_read_file(&scratch, config->file, LARGEST_TEXT, PF_BAD_DATA, &size);
+    pf_table table;
+    bool read = text && pf_table_parse(&scratch, config->file, text, size, &table) &&
+                pf_new_coordinates(pool, config->file, table.rows, axes);
+    for (int axis = 0; read && axis < 2; axis++) {
+        int column = find_column(&scratch, config, &table, axis);
+        for (int64_t i = 0; column >= 0 && i < table.rows; i++) {
+            axes[axis].values[i] = table.cells[i * table.columns + column];
+            if (isnan(axes[axis].values[i]))
+                pf_fail(pool->context, PF_BAD_DATA, "%s, line %lld: column %d holds no number",
+                        table.path, (long long)table.lines[i], column + 1);
+        }
+        double stated = column >= 0 && table.names[0]
+                            ? find_word(&scratch, table.names[column], names_unit, axis)
+                            : NAN;
+        factors[axis] = isnan(stated) ? 1 : stated;
+    }
+    pf_pool_clear(&scratch);
+}
+
+static void make_raster(pf_pool *pool, const pf_raster_config *raster, const pf_dataset *frames,
+                        pf_coordinates axes[2]) {
+    int64_t shape[2];
+    for (int axis = 0; axis < 2; axis++)
+        shape[axis] = !isnan(raster->count[axis]) ? (int64_t)raster->count[axis]
+                      : frames->rank >= 4         ? frames->shape[frames->rank - 4 + axis]
+                                                  : 0;
+    if (!shape[0])
+        pf_fail(pool->context, PF_BAD_DATA,
+                "%s is a plain list of frames, so positions.raster needs a count", frames->name);
+    if (!shape[0] || !pf_new_coordinates(pool, "of the raster", shape[0] * shape[1], axes))
+        return;
+    double cosine = cos(raster->rotation * M_PI / 180), sine = sin(raster->rotation * M_PI / 180);
+    for (int64_t row = 0, i = 0; row < shape[0]; row++)
+        for (int64_t column = 0; column < shape[1]; column++, i++) {
+            double y = (double)row * raster->steps_m[0], x = (double)column * raster->steps_m[1];
+            axes[0].values[i] = cosine * y + sine * x;
+            axes[1].values[i] = cosine * x - sine * y;
+        }
+    for (int axis = 0; axis < 2; axis++) {
+        axes[axis].table.rank = 2;
+        memcpy(axes[axis].table.shape, shape, sizeof shape);
+    }
+}
+
+bool pf_read_positions(pf_pool *pool, const pf_positions_config *config, const pf_dataset *frames,
+                       pf_outer_axis outer, pf_coordinates axes[2]) {
+    double factors[2] = {1, 1};
+    if (config->raster.presence == PF_GIVEN)
+        make_raster(pool, &config->raster, frames, axes);
+    else if (config->file && H5Fis_hdf5(config->file) <= 0)
+        read_text(pool, config, axes, factors);
+    else
+        for (int axis = 0; config->file && axis < 2; axis++)
+            factors[axis] = read_dataset(pool, config, axis, outer, &axes[axis]);
+    for (int axis = 0; axis < 2 && pf_ok(pool->context); axis++)
+        for (int64_t i = 0; i < axes[axis].table.size; i++)
+            axes[axis].values[i] *=
+                isnan(config->multipliers[axis]) ? factors[axis] : config->multipliers[axis];
+    return pf_ok(pool->context);
+}

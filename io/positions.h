@@ -1,0 +1,27 @@
+/* A scan's coordinates, from datasets, from a text file or as a raster. */
+#pragma once
+
+#include "base/data_config.h"
+#include "io/h5.h"
+
+/* One axis. The table has the shape of its values; it is closed. */
+typedef struct {
+    pf_dataset table;
+    double *values; /* in metres */
+} pf_coordinates;
+
+/* One of several scans along an extra first axis of frames, positions and filter. */
+typedef struct {
+    int64_t index, count;
+} pf_outer_axis;
+
+/* The values of that one scan, with the table's shape cut to match. */
+double *pf_take_outer(pf_dataset *table, double *values, pf_outer_axis outer);
+
+/* A plain list for each axis, of zeros. */
+bool pf_new_coordinates(pf_pool *pool, const char *name, int64_t count, pf_coordinates axes[2]);
+
+/* Reads what the config names; if it names nothing, `axes` keeps what it holds. Then applies the
+ * multipliers. `frames` lends a raster its counts. */
+bool pf_read_positions(pf_pool *pool, const pf_positions_config *config, const pf_dataset *frames,
+                       pf_outer_axis outer, pf_coordinates axes[2]);

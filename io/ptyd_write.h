@@ -1,0 +1,18 @@
+/* Writes prepared frames as a .ptyd file, a chunk at a time. */
+#pragma once
+
+#include "base/data_config.h"
+#include "base/pool.h"
+
+typedef struct {
+    const char *label;
+    double energy_kev, distance_m, pixel_m[2], center[2];
+    int64_t side, frames, frames_per_chunk;
+    const double (*positions_m)[2];
+    /* Writes `count` frames of counts, negative where masked; false after a failure. */
+    bool (*prepare)(void *user, int64_t first, int64_t count, float *counts);
+    void *user;
+} pf_prepared_scan;
+
+bool pf_ptyd_write(pf_pool *pool, const char *path, pf_save_form form,
+                   const pf_prepared_scan *scan);

@@ -1,0 +1,217 @@
+#include "io/table.h"
+
+#include "base/maths.h"
+
+#include <ctype.h>
+#include <locale.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* In order of precedence; a space stands for any run of blanks. */
+static const char separators[] = ";\t|, ";
+enum { LONGEST_NUMBER = 63, WITH_POINT = 1, WITH_COMMA = 2 };
+
+typedef struct {
+    const char *start;
+    size_t length;
+} span;
+
+typedef struct {
+    int count, numbers; /* without the empty fields at the end */
+    unsigned marks;     /* the decimal marks among the numbers */
+    span fields[PF_MOST_COLUMNS];
+    double values[PF_MOST_COLUMNS];
+} row;
+
+/* Spreadsheets and editors leave no-break spaces and typographic minus signs. */
+static span trimmed(span field) {
+    for (size_t before = SIZE_MAX; field.length && field.length != before;) {
+        before = field.length;
+        size_t front = strchr(" \t\"'", *field.start)         ? 1
+                       : !strncmp(field.start, "\xc2\xa0", 2) ? 2
+                                                              : 0;
+        front = PF_MIN(front, field.length);
+        field = (span){field.start + front, field.length - front};
+        const char *end = field.start + field.length;
+        if (field.length && strchr(" \t\"'", end[-1]))
+            field.length--;
+        else if (field.length >= 2 && !strncmp(end - 2, "\xc2\xa0", 2))
+            field.length -= 2;
+    }
+    return field;
+}
+
+static double number_in(span field, locale_t plain, unsigned *marks) {
+    char digits[LONGEST_NUMBER + 1], *end;
+    if (!field.length || field.length > LONGEST_NUMBER)
+        return NAN;
+    bool minus = field.length > 3 && !strncmp(field.start, "\xe2\x88\x92", 3);
+    size_t length = field.length - (minus ? 3 : 0);
+    memcpy(digits, field.start + field.length - length, length);
+    digits[length] = '\0';
+    char *comma = strchr(digits, ',');
+    if (strspn(digits, "0123456789+-.,eE") != length || comma == digits || (comma && !comma[1]))
+        return NAN;
+    unsigned mark = comma ? WITH_COMMA : strchr(digits, '.') ? WITH_POINT : 0;
+    if (comma)
+        *comma = '.';
+    double value = strtod_l(digits, &end, plain);
+    if (*end || end == digits)
+        return NAN;
+    *marks |= mark;
+    return minus ? -value : value;
+}
+
+static row split(const char *line, char separator, locale_t plain) {
+    row found = {0};
+    const char *blanks = separator == ' ' ? " \t" : "", *at = line + strspn(line, blanks);
+    for (int index = 0; index < PF_MOST_COLUMNS; index++) {
+        const char *end = at;
+        for (bool quoted = false; *end && (quoted || (*end != separator && !strchr(blanks, *end)));
+             end++)
+            quoted ^= *end == '"';
+        span field = found.fields[index] = trimmed((span){at, (size_t)(end - at)});
+        found.values[index] = number_in(field, plain, &found.marks);
+        found.numbers += !isnan(found.values[index]);
+        found.count = field.length ? index + 1 : found.count;
+        if (!*end)
+            break;
+        at = end + 1 + strspn(end + 1, blanks);
+    }
+    return found;
+}
+
+typedef struct {
+    char **lines;
+    int64_t count;
+    locale_t plain;
+    char separator;
+    int columns, numbers; /* of a usual row */
+} document;
+
+/* The text of a comment line, which may be the header; NULL for other lines. */
+static char *comment_in(char *line) {
+    line += strspn(line, " \t\"");
+    return *line && strchr("#%!/", *line) ? line + strspn(line, "#%!/") : NULL;
+}
+
+/* Keeps the low bytes of UTF-16, which is all that numbers and units need. */
+static size_t narrow(char *text, size_t size) {
+    bool little = size >= 2 && !memcmp(text, "\xff\xfe", 2),
+         big = size >= 2 && !memcmp(text, "\xfe\xff", 2);
+    if (!little && !big)
+        return size;
+    size_t kept = 0;
+    for (size_t i = 2; i + 1 < size; i += 2)
+        text[kept++] = text[i + little] ? '?' : text[i + big];
+    text[kept] = '\0';
+    return kept;
+}
+
+static bool cut_into_lines(pf_pool *pool, char *text, document *out) {
+    text += strncmp(text, "\xef\xbb\xbf", 3) ? 0 : 3;
+    int64_t most = 1;
+    for (const char *at = text; *at; at++)
+        most += *at == '\n' || *at == '\r';
+    out->lines = PF_NEW(pool, char *, most);
+    for (char *end; out->lines && *text; text = end) {
+        out->lines[out->count++] = text;
+        char *stop = text + strcspn(text, "\r\n");
+        end = stop + (*stop != '\0') + (stop[0] == '\r' && stop[1] == '\n');
+        *stop = '\0';
+    }
+    return out->lines;
+}
+
+/* The separator, and the kind of row, that make the most numbers of the most lines. */
+static void find_layout(document *text) {
+    double best = 0;
+    for (const char *separator = separators; *separator; separator++) {
+        int64_t votes[PF_MOST_COLUMNS + 1][PF_MOST_COLUMNS + 1] = {{0}};
+        for (int64_t i = 0; i < text->count; i++) {
+            row line =
+                split(comment_in(text->lines[i]) ? "" : text->lines[i], *separator, text->plain);
+            /* A field that is no number counts against it: "1,5 2,5" is not split at its commas. */
+            double score = line.numbers < 2 ? 0
+                                            : (double)++votes[line.count][line.numbers] *
+                                                  line.numbers / line.count;
+            if (score <= best)
+                continue;
+            best = score;
+            text->separator = *separator;
+            text->columns = line.count;
+            text->numbers = line.numbers;
+        }
+    }
+}
+
+/* The nearest line before the numbers that has a name for each column. A unit may stand apart. */
+static int64_t find_header(pf_pool *pool, const document *text, int64_t first, pf_table *table) {
+    for (int64_t i = first - 1; i >= 0; i--) {
+        char *comment = comment_in(text->lines[i]);
+        row line = split(comment ? comment : text->lines[i], text->separator, text->plain);
+        int count = 0;
+        const char *names[PF_MOST_COLUMNS];
+        for (int field = 0; field < line.count && !line.numbers; field++) {
+            span name = line.fields[field];
+            bool is_unit = count && name.length && strchr("([", *name.start);
+            count -= is_unit;
+            names[count] = pf_format(pool, "%s%s%.*s", is_unit ? names[count] : "",
+                                     is_unit ? " " : "", (int)name.length, name.start);
+            count++;
+        }
+        if (count == text->columns && !strchr("([", *names[count - 1])) {
+            memcpy(table->names, names, (size_t)count * sizeof *names);
+            return i;
+        }
+    }
+    return -1;
+}
+
+static void read_rows(pf_pool *pool, const document *text, pf_table *table) {
+    int64_t header = -1;
+    unsigned marks = 0;
+    for (int64_t i = 0; i < text->count && pf_ok(pool->context); i++) {
+        const char *content = text->lines[i];
+        row line = split(comment_in(text->lines[i]) ? "" : content, text->separator, text->plain);
+        bool usual = line.count == text->columns && line.numbers >= text->numbers;
+        bool damaged = line.numbers && (table->rows || line.count == text->columns);
+        if (!usual && !damaged) /* a title, a header, an empty row or a footer */
+            continue;
+        if (!table->rows)
+            header = find_header(pool, text, i, table);
+        marks |= line.marks;
+        if (line.count > text->columns || (!usual && header < 0 && !table->rows))
+            pf_fail(pool->context, PF_BAD_DATA,
+                    "%s, line %lld: \"%.60s\" is not a row of %d numbers", table->path,
+                    (long long)i + 1, content, text->columns);
+        if (marks == (WITH_POINT | WITH_COMMA))
+            pf_fail(pool->context, PF_BAD_DATA,
+                    "%s, line %lld: some numbers have a point and some a comma, so a comma may "
+                    "separate "
+                    "thousands; save them all one way",
+                    table->path, (long long)i + 1);
+        for (int column = 0; column < table->columns; column++)
+            table->cells[table->rows * table->columns + column] =
+                column < line.count ? line.values[column] : NAN;
+        table->lines[table->rows++] = i + 1;
+    }
+}
+
+bool pf_table_parse(pf_pool *pool, const char *path, char *text, size_t size, pf_table *table) {
+    *table = (pf_table){.path = path};
+    document lines = {.plain = newlocale(LC_ALL_MASK, "C", NULL)};
+    if (narrow(text, size) == strlen(text) && lines.plain && cut_into_lines(pool, text, &lines))
+        find_layout(&lines);
+    if (!lines.columns)
+        pf_fail(pool->context, PF_BAD_DATA,
+                "%s is neither HDF5 nor a table with two columns of numbers", path);
+    table->columns = lines.columns;
+    table->cells = PF_NEW(pool, double, lines.count *lines.columns);
+    table->lines = PF_NEW(pool, int64_t, lines.count);
+    if (table->cells && table->lines)
+        read_rows(pool, &lines, table);
+    if (lines.plain)
+        freelocale(lines.plain);
+    return pf_ok(pool->context);
+}

@@ -1,0 +1,19 @@
+/* Tables of numbers in text files, as people and spreadsheets save them. */
+#pragma once
+
+#include "base/pool.h"
+
+enum { PF_MOST_COLUMNS = 64 };
+
+typedef struct {
+    const char *path;
+    int columns;
+    int64_t rows;
+    const char *names[PF_MOST_COLUMNS]; /* NULL if there is no header */
+    double *cells;                      /* (rows, columns); NaN where there is no number */
+    int64_t *lines;                     /* of each row, from 1 */
+} pf_table;
+
+/* Finds the separator and the decimal mark, and skips titles, comments and empty rows. Overwrites
+ * `text`, which has a NUL after its `size` bytes. */
+bool pf_table_parse(pf_pool *pool, const char *path, char *text, size_t size, pf_table *table);
