@@ -2,10 +2,14 @@
 """Prints the tables of docs/performance.md. Needs NumPy and h5py, and CuPy for the GPU's."""
 
 import argparse
+import importlib
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import h5py
+import numpy as np
 from scans import SCANS, Config, pixel_size, prepare
 from timing import Timing, copy_rate, pinned_rate, time_ptyforge, time_ptypy
 
@@ -37,7 +41,7 @@ class Bench:
             ours = [self.time(name, engine, {}).milliseconds for engine in ENGINES]
             folder = self.options.folder
             peer = [time_ptypy(prepare(name, engine, folder), self.on_gpu) for engine in ENGINES]
-            times = [f"{float(f'{time:.3g}'):g}" if time else "-" for time in [*ours, floor, *peer]]
+            times = [f"{float(f'{each:.3g}'):g}" if each else "-" for each in [*ours, floor, *peer]]
             yield [f"`{name}`", f"{frames} × {side}² × {modes}", *times]
 
     def options_cost(self) -> Rows:
@@ -79,6 +83,22 @@ class Bench:
             figures = [limit / 1e9, moved / 1e9, 1e3 * moved / rate, timing.milliseconds]
             yield [engine, *(f"{figure:.3g}" for figure in figures)]
 
+    def decoding(self) -> Rows:
+        """Loading frames that are compressed as an Eiger's are, against h5py only reading them."""
+        name, plugin = "small128", importlib.import_module("hdf5plugin")
+        path = prepare(name, "ML", self.options.folder).with_name("compressed.h5")
+        with h5py.File(path.with_name(f"{name}.h5")) as plain, h5py.File(path, "w") as file:
+            frames = np.tile(plain["frames"][()], (1, 4, 4)).astype("u4")
+            file.create_dataset("frames", data=frames, chunks=(1, 512, 512), **plugin.Bitshuffle())
+        started = time.perf_counter()
+        with h5py.File(path) as file:
+            file["frames"][()]
+        theirs = time.perf_counter() - started
+        source = {"scans.scan.data.intensities.file": str(path), "scans.scan.data.psize": 75e-6 / 4}
+        ours = self.time(name, "ML", {**source, **schedule(1, 2)}).summary["seconds"]["loading"]
+        yield ["Bitshuffle-LZ4", "Seconds for ptyforge to load", "for h5py to read"]
+        yield ["500 × 512², 32-bit", f"{ours:.2f}", f"{theirs:.2f}"]
+
     def overhead(self) -> Rows:
         yield ["Scan", "Seconds not iterating", "of which loading", "and saving"]
         for name in self.options.scans:
@@ -97,6 +117,7 @@ TABLES = {
     "options": Bench.options_cost,
     "streaming": Bench.streaming,
     "overhead": Bench.overhead,
+    "decoding": Bench.decoding,
 }
 
 

@@ -48,7 +48,7 @@ static void close_device(pf_device *device) {
         pf_cuda_free_transforms(plan);
     for (pf_event *event = cuda(device)->events; event; event = event->next)
         cudaEventDestroy(event->handle);
-    for (int queue = 0; queue < PF_COUNT(cuda(device)->streams); queue++)
+    for (int queue = 0; queue < PF_QUEUES; queue++)
         if (cuda(device)->streams[queue])
             cudaStreamDestroy(cuda(device)->streams[queue]);
     leave(device);
@@ -185,11 +185,10 @@ pf_device *pf_gpu_open(pf_context *context, pf_gpu_list *list, int index) {
     own->driver.attribute(&own->processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, index);
     own->driver.attribute(&own->shared_memory,
                           CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, index);
-    own->driver.attribute(&own->cache_bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, index);
-    for (int queue = 0; queue < PF_COUNT(own->streams); queue++)
+    for (int queue = 0; queue < PF_QUEUES; queue++)
         pf_cuda_check(own, cudaStreamCreateWithFlags(&own->streams[queue], cudaStreamNonBlocking),
                       "making a stream");
-    own->handover = make_event(device);
+
     own->partials = pf_device_alloc(device, PF_ON_HOST, PF_MOST_PARTIALS * sizeof(double));
     return device;
 }

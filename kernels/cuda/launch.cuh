@@ -20,7 +20,7 @@ void launch(pf_cuda_device *device, void (*kernel)(Parameters...), dim3 grid, di
     if (shared_bytes > GRANTED_UNASKED)
         cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                              device->shared_memory);
-    kernel<<<grid, block, shared_bytes, device->streams[device->launching]>>>(arguments...);
+    kernel<<<grid, block, shared_bytes, device->streams[PF_COMPUTE]>>>(arguments...);
     pf_cuda_check(device, cudaGetLastError(), "launching a kernel");
 }
 

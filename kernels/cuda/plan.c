@@ -98,7 +98,6 @@ pf_plan *pf_cuda_make_plan(pf_device *device, const pf_plan_spec *spec) {
         .lane_sums = pf_device_alloc(device, PF_ON_DEVICE, size.lane_sums),
         .lane_weights = pf_device_alloc(device, PF_ON_DEVICE, size.lane_weights),
         .work_area = pf_device_alloc(device, PF_ON_DEVICE, size.work_area),
-        .frame_partials = size.partials / spec->batch / (int64_t)sizeof(float),
         .work_bytes = size.work_area,
     };
     gpu->plans = plan;

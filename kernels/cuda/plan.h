@@ -19,16 +19,13 @@ extern "C" {
 extern "C" {
 #endif
 
-enum { PF_MOST_PARTIALS = 1024, PF_CACHED_TRANSFORMS = 16, PF_SIDE_STREAMS = 4 };
+enum { PF_MOST_PARTIALS = 1024, PF_CACHED_TRANSFORMS = 16 };
 
 typedef struct {
     pf_device base;
     pf_driver driver;
     CUcontext primary;
-    cudaStream_t streams[PF_QUEUES + PF_SIDE_STREAMS];
-    int launching;      /* the stream that kernels go to */
-    pf_event *handover; /* between the compute queue and the side streams */
-    int cache_bytes;
+    cudaStream_t streams[PF_QUEUES];
     int processors, shared_memory; /* the most that a block may ask for */
     double *partials;              /* of a reduction; kernels write them straight to the host */
     pf_event *events;
@@ -63,7 +60,6 @@ struct pf_plan {
     float *lane_weights;   /* (lanes, object_modes, side, side) */
 
     void *work_area;
-    int64_t frame_partials; /* room for each frame */
     int64_t work_bytes, transforms_made;
     pf_cached_transform transforms[PF_CACHED_TRANSFORMS];
 };

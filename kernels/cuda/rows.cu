@@ -82,7 +82,12 @@ __global__ void __launch_bounds__(THREADS, 5) rows_back(const __grid_constant__ 
                        pf_modes(&task.model) * warps_to_a_mode(N));
 }
 
-void run_kernels(pf_plan *plan, Work work) {
+} // namespace
+
+// Groups of frames small enough to stay in the L2 cache, on several streams, are no faster than
+// this.
+void pf_cuda_pass_by_lines(pf_plan *plan, const pf_task *given) {
+    Work work = work_in_scratch(plan, given);
     const pf_task &task = work.task;
     pf_pass_kind kind = task.pass.kind;
     // The old waves are needed again only to measure their change.
@@ -100,44 +105,4 @@ void run_kernels(pf_plan *plan, Work work) {
             launch(plan->device, rows_back<N>, RowPlace<N>::grid(task), THREADS, 0, work);
         finish_change(plan, work, pf_modes(&task.model) * warps_to_a_mode(N));
     });
-}
-
-void order_streams(pf_cuda_device *device, int earlier, int later) {
-    const pf_backend *backend = device->base.backend;
-    backend->signal(&device->base, static_cast<pf_queue>(earlier), device->handover);
-    backend->await(&device->base, static_cast<pf_queue>(later), device->handover);
-}
-
-int knob(const char *name, int fallback) {
-    return getenv(name) ? atoi(getenv(name)) : fallback;
-}
-
-} // namespace
-
-// A few frames at a time, so that the waves stay in the L2 cache from one kernel to the next. Such
-// small kernels leave the GPU half idle as they start and end, so several groups run side by side.
-void pf_cuda_pass_by_lines(pf_plan *plan, const pf_task *task) {
-    pf_cuda_device *device = plan->device;
-    int streams = knob("X_STREAMS", 3);
-    int64_t frame_size =
-        PF_INPUTS(task->pass.kind) * pf_modes(&task->model) * pf_area(&task->model);
-    int64_t group = (int64_t{knob("X_GROUP", 8)} << 20) / (frame_size * sizeof(pf_complex));
-    if (group == 0 || task->block.count < streams * group)
-        return run_kernels(plan, work_in_scratch(plan, task));
-
-    for (int side = 0; side < streams; side++)
-        order_streams(device, PF_COMPUTE, PF_QUEUES + side);
-    for (int64_t done = 0; done < task->block.count; done += group) {
-        int side = static_cast<int>(done / group % streams);
-        pf_task part = pf_part_of(task, done, group);
-        Work work = work_in_scratch(plan, &part);
-        // A gradient's residuals must last until they are summed; other scratch is used again.
-        work.waves += (task->pass.kind == PF_GRADIENT ? done : side * group) * frame_size;
-        work.partials += side * group * plan->frame_partials;
-        device->launching = PF_QUEUES + side;
-        run_kernels(plan, work);
-    }
-    device->launching = PF_COMPUTE;
-    for (int side = 0; side < streams; side++)
-        order_streams(device, PF_QUEUES + side, PF_COMPUTE);
 }
