@@ -146,6 +146,8 @@ static void read_text(pf_pool *pool, const pf_positions_config *config, pf_coord
         double stated = column >= 0 && table.names[0]
                             ? find_word(&scratch, table.names[column], names_unit, axis)
                             : NAN;
+        if (column >= 0 && table.units[column] && isnan(stated))
+            stated = pf_unit_factor(table.units[column], PF_LENGTH);
         factors[axis] = isnan(stated) ? 1 : stated;
     }
     pf_pool_clear(&scratch);

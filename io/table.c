@@ -1,6 +1,6 @@
 #include "io/table.h"
 
-#include "base/maths.h"
+#include "io/units.h"
 
 #include <ctype.h>
 #include <locale.h>
@@ -145,11 +145,29 @@ static void find_layout(document *text) {
     }
 }
 
+/* Takes a row in which each field is a unit, a dash or nothing. */
+static bool take_units(pf_pool *pool, const row *line, pf_table *table) {
+    const char *units[PF_MOST_COLUMNS] = {0};
+    for (int i = 0; i < line->count; i++) {
+        const char *field =
+            pf_format(pool, "%.*s", (int)line->fields[i].length, line->fields[i].start);
+        field += strspn(field, "([-");
+        units[i] = pf_format(pool, "%.*s", (int)strcspn(field, ")]"), field);
+        if (*units[i] && isnan(pf_unit_factor(units[i], PF_LENGTH)))
+            return false;
+    }
+    if (line->count)
+        memcpy(table->units, units, sizeof units);
+    return true;
+}
+
 /* The nearest line before the numbers that has a name for each column. A unit may stand apart. */
 static int64_t find_header(pf_pool *pool, const document *text, int64_t first, pf_table *table) {
     for (int64_t i = first - 1; i >= 0; i--) {
         char *comment = comment_in(text->lines[i]);
         row line = split(comment ? comment : text->lines[i], text->separator, text->plain);
+        if (take_units(pool, &line, table))
+            continue;
         int count = 0;
         const char *names[PF_MOST_COLUMNS];
         for (int field = 0; field < line.count && !line.numbers; field++) {
@@ -160,7 +178,7 @@ static int64_t find_header(pf_pool *pool, const document *text, int64_t first, p
                                      is_unit ? " " : "", (int)name.length, name.start);
             count++;
         }
-        if (count == text->columns && !strchr("([", *names[count - 1])) {
+        if (count == text->columns || (count > text->columns && text->separator != ' ')) {
             memcpy(table->names, names, (size_t)count * sizeof *names);
             return i;
         }
@@ -168,20 +186,28 @@ static int64_t find_header(pf_pool *pool, const document *text, int64_t first, p
     return -1;
 }
 
+static row row_at(const document *text, int64_t index) {
+    return split(comment_in(text->lines[index]) ? "" : text->lines[index], text->separator,
+                 text->plain);
+}
+
+/* A damaged row is never skipped, as that would give every later frame its neighbour's position. */
 static void read_rows(pf_pool *pool, const document *text, pf_table *table) {
-    int64_t header = -1;
+    int64_t first = 0;
+    while (first < text->count && (row_at(text, first).count != text->columns ||
+                                   row_at(text, first).numbers != text->numbers))
+        first++;
+    int64_t header = find_header(pool, text, first, table);
     unsigned marks = 0;
-    for (int64_t i = 0; i < text->count && pf_ok(pool->context); i++) {
+    for (int64_t i = header + 1; i < text->count && pf_ok(pool->context); i++) {
         const char *content = text->lines[i];
-        row line = split(comment_in(text->lines[i]) ? "" : content, text->separator, text->plain);
-        bool usual = line.count == text->columns && line.numbers >= text->numbers;
-        bool damaged = line.numbers && (table->rows || line.count == text->columns);
-        if (!usual && !damaged) /* a title, a header, an empty row or a footer */
+        row line = row_at(text, i);
+        bool is_title =
+            header < 0 && i < first && line.numbers < line.count && isnan(line.values[0]);
+        if (!line.numbers || is_title)
             continue;
-        if (!table->rows)
-            header = find_header(pool, text, i, table);
         marks |= line.marks;
-        if (line.count > text->columns || (!usual && header < 0 && !table->rows))
+        if (line.count > text->columns)
             pf_fail(pool->context, PF_BAD_DATA,
                     "%s, line %lld: \"%.60s\" is not a row of %d numbers", table->path,
                     (long long)i + 1, content, text->columns);

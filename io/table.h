@@ -10,6 +10,7 @@ typedef struct {
     int columns;
     int64_t rows;
     const char *names[PF_MOST_COLUMNS]; /* NULL if there is no header */
+    const char *units[PF_MOST_COLUMNS]; /* from a row of them under the header, or NULL */
     double *cells;                      /* (rows, columns); NaN where there is no number */
     int64_t *lines;                     /* of each row, from 1 */
 } pf_table;

@@ -26,7 +26,11 @@ def ptyforge(*words, status=0, ranks=None, env=None, timeout=300, **options):
         capture_output=True,
         text=True,
         errors="replace",
-        env={**os.environ, **(env or {})},
+        env={
+            **os.environ,
+            "HDF5_PLUGIN_PATH": os.getcwd(),  # which has no plug-ins
+            **(env or {}),
+        },
         timeout=timeout,
         **options,
     )

@@ -167,6 +167,7 @@ SAVED = {
     "titles": lambda rows: (
         table(rows, ", ", "Scan 7 of 2026\n\nx/um, y/um\n,\n").encode() + b",\nEnd"
     ),
+    "units row": lambda rows: table(rows, ",", "x,y\n[um],(um)\n").encode(),
     "windows": lambda rows: (
         table(rows, ",", "x_um,y_um\n").replace("\n", "\r\n").encode("utf-8-sig")
     ),
@@ -186,6 +187,7 @@ def test_position_files_as_people_save_them(scan, form):
         ("1,2\n3,4\n", "no header; cannot tell which is y"),
         ("a,b\n1,2\n3,4\n", 'named "a", "b"; cannot tell'),
         ("x,y\n1,2\n3,n/a\n5,6\n", "line 3: column 2 holds no number"),
+        ("x,y\n1,\n3,4\n5,6\n", "line 2: column 2 holds no number"),
         ("x,y\n1,2\n3,4,5\n5,6\n", "line 3"),
         ("x;y\n1,234;2.5\n3;4\n", "a comma may separate thousands"),
         ("nothing\n", "neither HDF5 nor a table"),

@@ -123,7 +123,10 @@ def test_ranks_that_share_a_gpu_split_its_memory(gpu, gpus):
 def write_jobs(scan, count):
     return [
         write_config(
-            {**scan.config({"name": "DM", "alpha": 1 - i / 200}), "io": {"rfile": f"{i}.ptyr"}},
+            {
+                **scan.config({"name": "DM", "alpha": 1 - i / 200}),
+                "io": {"rfile": f"{i}.ptyr", "picture": False},
+            },
             f"{i}.json",
         )
         for i in range(count)
@@ -149,7 +152,7 @@ def test_a_batch_goes_on_after_a_failure(ranks, either_device):
 def test_jobs_go_to_ranks_as_they_fall_free():
     scan = Scan()
     slow = {
-        **scan.config({"name": "DM", "numiter": 3000, "numiter_contiguous": 3000}),
+        **scan.config({"name": "DM", "numiter": 10000, "numiter_contiguous": 10000}),
         "run": "slow",
     }
     names = [write_config(slow, "slow.json"), *write_jobs(scan, 8)]
