@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from program import assert_close, assert_same_bits, distance, ptyforge, reconstruct, refusal
+from program import assert_close, assert_same_bits, distance, flags, ptyforge, reconstruct, refusal
 from scan import DETECTOR_PIXEL, DISTANCE, ENERGY, Scan
 
 
@@ -131,6 +131,20 @@ def test_binning_averages_and_masks(scan, clean):
     fine = np.kron(scan.counts, [[0, 2], [1, 1]])
     scan.write(fine, np.kron(~scan.mask, [[0, 1], [0, 0]]) == 0)
     assert_same_bits(reconstruct(scan.config(), data(rebin=2, psize=DETECTOR_PIXEL / 2)), clean)
+
+
+def test_markers_are_masked_before_centring_and_binning(scan, clean):
+    fine = np.kron(scan.counts, np.ones((2, 2)))
+    fine[:, np.kron(~scan.mask, [[0, 1], [0, 0]]) == 1] = 2**32 - 1
+    scan.write(fine.astype("u4"))
+    binned = data(mask=None, rebin=2, psize=DETECTOR_PIXEL / 2)
+    assert_same_bits(reconstruct(scan.config(), binned), clean)
+    spot = np.zeros_like(scan.counts, "u2")
+    spot[:, 19, 11], spot[:, 2] = 5, 65535
+    scan.write(spot)
+    settings = flags(data(mask=None, center=None))
+    report = json.loads(ptyforge("check", "job.json", "--json", *settings).stdout)
+    assert report["scans"]["scan"]["center"] == [19, 11]
 
 
 @pytest.mark.parametrize("frames_shape", [(30,), (5, 6)])
