@@ -133,6 +133,10 @@ ptyforge_status ptyforge_get(ptyforge *job, const char *label, ptyforge_array_na
 
 ptyforge_status ptyforge_save(ptyforge *job, const char *path);
 
+/* As ptyforge_get(), from a .ptyr file. It needs no config, and starts neither CUDA nor a job. */
+ptyforge_status ptyforge_read(ptyforge *job, const char *result_path, const char *label,
+                              ptyforge_array_name name, const void **data, int64_t shape[3]);
+
 /* ---- Tools. Those with a format leave a report. ---- */
 
 typedef enum { PTYFORGE_TEXT, PTYFORGE_JSON, PTYFORGE_MARKDOWN, PTYFORGE_SCHEMA } ptyforge_format;
