@@ -49,7 +49,17 @@ bool pf_ptyr_write(pf_context *context, const char *path, const pf_result *resul
 bool pf_ptyr_read_storage(pf_pool *pool, const char *path, const char *group, const char *id,
                           pf_storage *storage);
 
-/* The first two errors and the iteration counts of its log, which may be empty. */
+/* The ID in `group` of the scan with this label or ID, or of the first by label if that is NULL. */
+const char *pf_ptyr_find_id(pf_pool *pool, const char *path, const char *group, const char *label);
+
+/* The pixel of the object called `id`, without reading the object. NaN if the file does not say. */
+bool pf_ptyr_read_pixel(pf_pool *pool, const char *path, const char *id, double pixel_m[2]);
+
+/* (frames, 2). PtyPy keeps none unless it has refined them, and then `frames` is 0. */
+const double *pf_ptyr_read_positions(pf_pool *pool, const char *path, const char *id,
+                                     int64_t *frames);
+
+/* The errors and the iteration counts of its log, which may be empty. */
 const pf_record *pf_ptyr_read_records(pf_pool *pool, const char *path, int64_t *count);
 
 /* The parameter tree that the file was made with. */

@@ -1,19 +1,22 @@
 #include "io/ptyr.h"
 
+#include "base/path.h"
+#include "base/text.h"
 #include "io/h5.h"
 
 #include <string.h>
 
 enum { DEEPEST_TREE = 16, MOST_VALUES = 100000 };
 
-static void read_pair(pf_pool *pool, hid_t file, const char *path, const char *key,
-                      double pair[2]) {
+/* A shorter dataset is repeated, and a missing one gives NaN. */
+static void read_few(pf_pool *pool, hid_t file, const char *path, const char *key, double *few,
+                     int count) {
     pf_dataset table;
     const double *values = NULL;
     if (pf_h5_exists(file, key) && pf_dataset_open(pool, file, path, key, &table))
         values = pf_dataset_take_reals(pool, &table);
-    for (int axis = 0; axis < 2; axis++)
-        pair[axis] = values ? values[axis % table.size] : NAN;
+    for (int i = 0; i < count; i++)
+        few[i] = values ? values[i % table.size] : NAN;
 }
 
 static void read_image(pf_pool *pool, const pf_dataset *data, pf_image *image) {
@@ -52,15 +55,73 @@ bool pf_ptyr_read_storage(pf_pool *pool, const char *path, const char *group, co
     else if (pf_dataset_open(pool, file, path, pf_format(pool, "%s/%s/data", parent, name),
                              &data)) {
         read_image(pool, &data, &storage->image);
-        read_pair(pool, file, path, pf_format(pool, "%s/%s/_psize", parent, name),
-                  storage->pixel_m);
-        read_pair(pool, file, path, pf_format(pool, "%s/%s/_origin", parent, name),
-                  storage->origin_m);
+        read_few(pool, file, path, pf_format(pool, "%s/%s/_psize", parent, name), storage->pixel_m,
+                 2);
+        read_few(pool, file, path, pf_format(pool, "%s/%s/_origin", parent, name),
+                 storage->origin_m, 2);
     }
     pf_h5_close(data.id);
     pf_h5_close(file);
     pf_h5_leave(guard);
     return pf_ok(pool->context);
+}
+
+static const char *label_of(pf_pool *pool, const char *id) {
+    return pf_without_ending(pool, id + (*id == 'S'), "G00");
+}
+
+const char *pf_ptyr_find_id(pf_pool *pool, const char *path, const char *group, const char *label) {
+    pf_h5_guard guard = pf_h5_enter();
+    hid_t file = pf_h5_open_file(pool, path);
+    const char *const *ids = pf_h5_members(pool, file, pf_format(pool, "content/%s", group));
+    pf_h5_close(file);
+    pf_h5_leave(guard);
+
+    const char *first = NULL, *labelled = NULL, *named = NULL;
+    pf_text known = {.pool = pool};
+    for (; *ids; ids++) {
+        const char *own = label_of(pool, *ids);
+        pf_append(&known, "%s\"%s\"", first ? ", " : "", own);
+        first = !first || strcmp(own, label_of(pool, first)) < 0 ? *ids : first;
+        labelled = label && strcmp(own, label) == 0 ? *ids : labelled;
+        named = label && strcmp(*ids, label) == 0 ? *ids : named;
+    }
+    const char *id = !label ? first : labelled ? labelled : named;
+    if (!first)
+        pf_fail(pool->context, PF_BAD_DATA, "%s has nothing under /content/%s", path, group);
+    else if (!id)
+        pf_fail(pool->context, PF_BAD_CONFIG, "%s has no scan with the label \"%s\", only %s", path,
+                label, pf_string(&known));
+    return pf_ok(pool->context) ? id : NULL;
+}
+
+bool pf_ptyr_read_pixel(pf_pool *pool, const char *path, const char *id, double pixel_m[2]) {
+    pf_h5_guard guard = pf_h5_enter();
+    hid_t file = pf_h5_open_file(pool, path);
+    read_few(pool, file, path, pf_format(pool, "content/obj/%s/_psize", id), pixel_m, 2);
+    pf_h5_close(file);
+    pf_h5_leave(guard);
+    return pf_ok(pool->context);
+}
+
+const double *pf_ptyr_read_positions(pf_pool *pool, const char *path, const char *id,
+                                     int64_t *frames) {
+    pf_h5_guard guard = pf_h5_enter();
+    hid_t file = pf_h5_open_file(pool, path);
+    const char *key = pf_format(pool, "content/positions/%s", id);
+    const double *positions_m = PF_NEW(pool, double, 0);
+    pf_dataset table = {0};
+    if (pf_h5_exists(file, key) && pf_dataset_open(pool, file, path, key, &table)) {
+        if (table.rank != 2 || table.shape[1] != 2)
+            pf_fail(pool->context, PF_BAD_DATA, "%s has the shape %s, not (frames, 2)", table.name,
+                    pf_dataset_shape(pool, &table));
+        positions_m = pf_dataset_take_reals(pool, &table);
+    }
+    *frames = table.shape[0];
+    pf_h5_close(table.id);
+    pf_h5_close(file);
+    pf_h5_leave(guard);
+    return pf_ok(pool->context) ? positions_m : NULL;
 }
 
 const pf_record *pf_ptyr_read_records(pf_pool *pool, const char *path, int64_t *count) {
@@ -72,10 +133,12 @@ const pf_record *pf_ptyr_read_records(pf_pool *pool, const char *path, int64_t *
         ++*count;
     pf_record *records = PF_NEW(pool, pf_record, *count);
     for (int64_t i = 0; records && i < *count; i++) {
-        double iterations[2];
-        read_pair(pool, log, path, pf_format(pool, "%s/error", names[i]), records[i].errors);
-        read_pair(pool, log, path, pf_format(pool, "%s/iterations", names[i]), iterations);
-        records[i].iterations = fabs(*iterations) < 1e15 ? (int64_t)*iterations : i + 1;
+        /* By number, since the names' own order is wrong from 100000 on. */
+        const char *name = pf_format(pool, "%05lld", (long long)i);
+        double iterations;
+        read_few(pool, log, path, pf_format(pool, "%s/error", name), records[i].errors, 3);
+        read_few(pool, log, path, pf_format(pool, "%s/iterations", name), &iterations, 1);
+        records[i].iterations = fabs(iterations) < 1e15 ? (int64_t)iterations : i + 1;
     }
     pf_h5_close(log);
     pf_h5_close(file);
