@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
-project(ptyforge VERSION 0.1.0 LANGUAGES C)
+project(ptyforge VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Ptychographic reconstruction on NVIDIA GPUs or the CPU")
 
 option(PTYFORGE_WERROR "Treat warnings as errors" OFF)
 option(PTYFORGE_SANITIZE "Build with ASan and UBSan" OFF)
@@ -67,11 +68,15 @@ endif()
 
 add_library(ptyforge SHARED)
 target_link_libraries(ptyforge PRIVATE ptyforge_objects)
-target_include_directories(ptyforge INTERFACE include)
-target_link_options(ptyforge PRIVATE LINKER:--exclude-libs,ALL)
-set_target_properties(ptyforge PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+target_include_directories(ptyforge INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+target_link_options(ptyforge PRIVATE LINKER:--version-script=${exports})
+# Once installed, it still finds cuFFT, and an HDF5 or MPI from a module, where it was linked to them.
+set_target_properties(ptyforge PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports}
+                      INSTALL_RPATH_USE_LINK_PATH ON)
 
-add_executable(ptyforge_cli cli/main.c cli/arguments.c cli/console.c)
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(ptyforge_cli ${cli_sources})
 target_link_libraries(ptyforge_cli PRIVATE ptyforge m)
 set_target_properties(ptyforge_cli PROPERTIES OUTPUT_NAME ptyforge BUILD_RPATH_USE_ORIGIN ON)
 
@@ -79,7 +84,18 @@ add_executable(from_memory examples/from_memory.c)
 target_link_libraries(from_memory PRIVATE ptyforge m)
 set_target_properties(from_memory PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 
+add_subdirectory(python)
+if(NOT SKBUILD) # a wheel has its own layout
+  include(cmake/Install.cmake)
+  include(cmake/Debian.cmake)
+endif()
+
 if(PTYFORGE_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  # A sanitized library runs only in a sanitized program.
+  if(NOT PTYFORGE_SANITIZE)
+    add_subdirectory(tests/install)
+    add_subdirectory(tests/python)
+  endif()
 endif()

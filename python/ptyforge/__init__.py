@@ -1,0 +1,30 @@
+"""Ptychographic reconstruction on NVIDIA GPUs or the CPU."""
+
+from ._api import load, reconstruct
+from ._library import library as _loaded
+from ._types import (
+    ConfigError,
+    DataError,
+    DivergedError,
+    Error,
+    Progress,
+    ResourceError,
+    Result,
+)
+
+__all__ = [
+    "ConfigError",
+    "DataError",
+    "DivergedError",
+    "Error",
+    "Progress",
+    "ResourceError",
+    "Result",
+    "load",
+    "reconstruct",
+]
+__version__: str = _loaded.ptyforge_version().decode()
+
+# Tracebacks and pickles then use the public names.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -1,0 +1,115 @@
+"""ptyforge.h, as far as the package uses it. ctypes releases the GIL for every call."""
+
+import ctypes
+import os
+import threading
+from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_void_p
+from pathlib import Path
+
+import numpy as np
+
+from ._types import ConfigError, DataError, DivergedError, Error, ResourceError, Result
+
+ERRORS = {kind.status: kind for kind in (ConfigError, DataError, ResourceError, DivergedError)}
+
+# In the order of ptyforge_type and of ptyforge_array_name.
+PIXEL_TYPES = ["u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f4", "f8"]
+ARRAYS = [
+    ("object", "c8", 3),
+    ("probe", "c8", 3),
+    ("positions", "f8", 2),
+    ("pixel_size", "f8", 1),
+    ("errors", "f8", 2),
+]
+
+
+class RawProgress(ctypes.Structure):
+    _fields_ = [
+        ("engine", c_char_p),
+        ("iteration", c_int64),
+        ("engine_length", c_int64),
+        ("iterations", c_int64),
+        ("length", c_int64),
+        ("errors", c_double * 3),
+        ("seconds", c_double),
+    ]
+
+
+LogCallback = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_void_p)
+ProgressCallback = ctypes.CFUNCTYPE(c_int, POINTER(RawProgress), c_void_p)
+
+library = ctypes.CDLL(str(Path(__file__).parent / "native" / "libptyforge.so.0"))
+
+
+def declare(name: str, returns: type | None, *arguments: type) -> None:
+    function = getattr(library, f"ptyforge_{name}")
+    function.restype, function.argtypes = returns, arguments
+
+
+declare("version", c_char_p)
+declare("create", c_void_p, c_char_p)
+declare("create_from_file", c_void_p, c_char_p)
+declare("destroy", None, c_void_p)
+declare("last_error", c_char_p, c_void_p)
+declare("set", c_int, c_void_p, c_char_p, c_char_p)
+declare("set_output", c_int, c_void_p, c_char_p)
+declare(
+    "set_frames", c_int, c_void_p, c_char_p, c_void_p, c_int, *[c_int64] * 3, c_void_p, c_void_p
+)
+declare("set_log", None, c_void_p, LogCallback, c_void_p)
+declare("set_progress", None, c_void_p, ProgressCallback, c_void_p)
+declare("cancel", None, c_void_p)
+declare("run", c_int, c_void_p)
+declare("get", c_int, c_void_p, c_char_p, c_int, POINTER(c_void_p), POINTER(c_int64))
+declare("read", c_int, c_void_p, c_char_p, c_char_p, c_int, POINTER(c_void_p), POINTER(c_int64))
+
+
+def to_c(argument: object) -> object:
+    if isinstance(argument, np.ndarray):
+        return argument.ctypes.data
+    if not isinstance(argument, str | bytes | os.PathLike):
+        return argument
+    text = os.fsencode(argument)
+    if b"\0" in text:
+        raise ConfigError(f"{argument!r} has a null character")
+    return text
+
+
+class Job:
+    """A handle, destroyed at the end of a `with`."""
+
+    def __init__(self, create: str, argument: object) -> None:
+        self._lock = threading.Lock()
+        self._handle = getattr(library, f"ptyforge_{create}")(to_c(argument))
+        if not self._handle:
+            raise ResourceError(library.ptyforge_last_error(None).decode())
+
+    def __enter__(self) -> "Job":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            handle, self._handle = self._handle, None
+        library.ptyforge_destroy(handle)
+
+    def cancel(self) -> None:
+        """Safe from any thread, at any time."""
+        with self._lock:
+            if self._handle:
+                library.ptyforge_cancel(self._handle)
+
+    def call(self, name: str, *arguments: object) -> None:
+        status = getattr(library, f"ptyforge_{name}")(self._handle, *map(to_c, arguments))
+        if status:
+            message = library.ptyforge_last_error(self._handle).decode(errors="replace")
+            raise ERRORS.get(status, Error)(message)
+
+    def result(self, name: str, *arguments: object) -> Result:
+        """Copies every array, by the call `get` or `read`."""
+        arrays = {}
+        for index, (member, dtype, rank) in enumerate(ARRAYS):
+            data, shape = c_void_p(), (c_int64 * 3)()
+            self.call(name, *arguments, index, ctypes.byref(data), shape)
+            array = arrays[member] = np.empty(shape[:rank], dtype)
+            ctypes.memmove(array.ctypes.data, data, array.nbytes)
+        return Result(**arrays)

@@ -1,0 +1,74 @@
+"""What a caller gets back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """The reconstruction of one scan. Lengths are in metres, and pairs are (y, x)."""
+
+    object: NDArray[np.complex64]
+    """(modes, rows, columns)"""
+    probe: NDArray[np.complex64]
+    """(modes, side, side)"""
+    positions: NDArray[np.float64]
+    """(frames, 2), in the input's order"""
+    pixel_size: NDArray[np.float64]
+    """(2,)"""
+    errors: NDArray[np.float64]
+    """(records, 3): the Fourier, photon and exit errors"""
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(f"{name} {array.shape}" for name, array in vars(self).items())
+        return f"<Result: {shapes}>"
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where a run stands. The lengths are upper bounds, as an engine may stop early."""
+
+    engine: str
+    iteration: int
+    """Done in this engine, of `engine_length`"""
+    engine_length: int
+    iterations: int
+    """Done over all engines, of `length`"""
+    length: int
+    errors: tuple[float, float, float]
+    """Fourier, photon and exit, as last recorded; NaN before that"""
+    seconds: float
+    """Of iterating so far"""
+
+
+class Error(Exception):
+    """A job failed. `status` is what the program would exit with."""
+
+    status: int
+
+
+class ConfigError(Error, ValueError):
+    """The config or an argument is wrong."""
+
+    status = 2
+
+
+class DataError(Error, ValueError):
+    """The input data cannot be read or used."""
+
+    status = 3
+
+
+class ResourceError(Error, RuntimeError):
+    """The device, the memory or an output failed."""
+
+    status = 4
+
+
+class DivergedError(Error, ArithmeticError):
+    """An iteration gave values that are not finite. `result` is the state before it."""
+
+    status = 5
+    result: Result
