@@ -133,7 +133,9 @@ ptyforge_status ptyforge_get(ptyforge *job, const char *label, ptyforge_array_na
 
 ptyforge_status ptyforge_save(ptyforge *job, const char *path);
 
-/* As ptyforge_get(), from a .ptyr file. It needs no config, and starts neither CUDA nor a job. */
+/* As ptyforge_get(), from a .ptyr file, ours or PtyPy's. It needs no config, and starts neither
+ * CUDA nor a job. `label` may also be a storage's ID. Positions or errors that the file lacks have
+ * no rows, and such a pixel size is NaN. */
 ptyforge_status ptyforge_read(ptyforge *job, const char *result_path, const char *label,
                               ptyforge_array_name name, const void **data, int64_t shape[3]);
 

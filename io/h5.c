@@ -21,6 +21,7 @@ pf_h5_guard pf_h5_enter(void) {
 }
 
 void pf_h5_leave(pf_h5_guard guard) {
+    H5Eclear2(H5E_DEFAULT); /* a thread that ends with errors makes HDF5 complain at exit */
     H5Eset_auto2(H5E_DEFAULT, guard.print, guard.data);
     pf_unlock(PF_LOCK_HDF5);
 }

@@ -117,3 +117,18 @@ def test_runs_leave_no_file_open(config):
         return len(list(Path("/proc/self/fd").iterdir()))
 
     assert use() == use()
+
+
+def test_the_process_ends_in_silence(config):
+    """HDF5 complains at exit if a thread has ended with errors on its stack."""
+    config["scans"]["scan"]["data"] = {"name": "Auto", "file": "script.py"}
+    script = """
+import os, time, ptyforge
+os.dup2(1, 2)
+try:
+    ptyforge.reconstruct("job.json")
+except ptyforge.DataError:
+    print("refused")
+time.sleep(0.1)
+"""
+    assert python(script, config) == "refused\n"
