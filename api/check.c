@@ -19,8 +19,8 @@ static void add_geometry(findings *out, const pf_scan *scan, const pf_image *pro
     const pf_geometry *geometry = &scan->geometry;
     const double *pixel_m = geometry->pixel_m;
     double extent[] = {(double)geometry->extent[0], (double)geometry->extent[1]};
-    double view_m[] = {(extent[0] - geometry->side) * pixel_m[0],
-                       (extent[1] - geometry->side) * pixel_m[1]};
+    double view_m[] = {(double)pf_scanned_span(geometry, 0) * pixel_m[0],
+                       (double)pf_scanned_span(geometry, 1) * pixel_m[1]};
     double step = pf_scan_step(geometry), width = pf_probe_width(probe),
            overlap = fmax(1 - step / width, 0);
     put(out, "energy_kev", geometry->energy_kev);

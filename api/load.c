@@ -12,7 +12,7 @@
 #include <string.h>
 
 /* The random streams of a scan. */
-enum { START_STREAM, SIMULATION_STREAM };
+enum { START_STREAM, SIMULATION_STREAM, ENGINE_STREAM };
 
 static pf_value *read_document(ptyforge *job) {
     const char *path = job->config_path;
@@ -114,6 +114,7 @@ pf_scan *pf_job_survey(ptyforge *job, pf_pool *pool, const pf_inspection *seen) 
                              .pool = pool,
                              .comm = &job->comm,
                              .needs = pf_needs_of(config)};
+        scans[i].random = random_for(job, scans[i].config, ENGINE_STREAM);
         const pf_data_config *data = &scans[i].config->data;
         pf_source *source = open_source(job, pool, scans[i].config);
         if (source && source->settings.num_frames != PF_UNSET &&

@@ -3,16 +3,39 @@
 
 #include "core/exchange.h"
 #include "core/optics.h"
+#include "core/positions.h"
 #include "io/picture.h"
 #include "params/json.h"
 
 #include <string.h>
 
-static pf_storage collect_object(const pf_scan *scan, pf_pool *pool) {
+/* With no more of its margin than frames at those positions reach into. */
+static pf_storage collect_object(const pf_scan *scan, pf_pool *pool,
+                                 const double (*positions_m)[2]) {
     const pf_geometry *geometry = &scan->geometry;
-    return (pf_storage){pf_field_collect(pool, scan->object.value),
+    int64_t cut[2];
+    pf_unused_margin(scan, positions_m, cut);
+    pf_image whole = pf_field_collect(pool, scan->object.value);
+    pf_image kept = {whole.data, whole.planes, whole.rows - 2 * cut[0], whole.columns - 2 * cut[1]};
+    for (int64_t row = 0; whole.data && (cut[0] || cut[1]) && row < kept.planes * kept.rows;
+         row++) {
+        int64_t from = row / kept.rows * whole.rows + row % kept.rows + cut[0];
+        memmove(kept.data + row * kept.columns, whole.data + from * whole.columns + cut[1],
+                (size_t)kept.columns * sizeof *kept.data);
+    }
+    return (pf_storage){kept,
                         {geometry->pixel_m[0], geometry->pixel_m[1]},
-                        {geometry->origin_m[0], geometry->origin_m[1]}};
+                        {geometry->origin_m[0] + (double)cut[0] * geometry->pixel_m[0],
+                         geometry->origin_m[1] + (double)cut[1] * geometry->pixel_m[1]}};
+}
+
+/* Laid out as a prepared frame is. */
+static const float *collect_background(const pf_scan *scan, pf_pool *pool) {
+    pf_image rolled = pf_field_collect(pool, scan->background.value);
+    float *counts = rolled.data ? PF_NEW(pool, float, pf_image_size(&rolled)) : NULL;
+    for (int64_t i = 0; counts && i < pf_image_size(&rolled); i++)
+        counts[i] = rolled.data[pf_rolled_pixel(scan, i)].re;
+    return counts;
 }
 
 static pf_storage collect_probe(const pf_scan *scan, pf_pool *pool) {
@@ -31,7 +54,7 @@ static const void *collect_frame_errors(const pf_scan *scan, pf_pool *pool,
                                         double (*own)[PF_ERRORS]) {
     double(*all)[PF_ERRORS] = pf_alloc(pool, scan->geometry.frames, sizeof *all);
     for (int64_t i = 0; all && i < scan->model.frames; i++)
-        memcpy(all[scan->partition.order[scan->band.frames.begin + i]], own[i], sizeof *all);
+        memcpy(all[pf_frame_number(scan, i)], own[i], sizeof *all);
     pf_sum(scan->comm, (double *)all, scan->geometry.frames * PF_ERRORS);
     return all;
 }
@@ -74,10 +97,12 @@ bool pf_job_write(ptyforge *job, const char *path, const char *kind, const char 
             .id = scan->id,
             .energy_kev = scan->geometry.energy_kev,
             .frames = scan->geometry.frames,
-            .positions_m = (const double(*)[2])scan->source->positions_m,
+            .positions_m = pf_collect_positions(scan, &pool),
         };
-        scans[i].object = collect_object(scan, &pool);
+        scans[i].object = collect_object(scan, &pool, scans[i].positions_m);
         scans[i].probe = collect_probe(scan, &pool);
+        if (scan->needs.background)
+            scans[i].background = collect_background(scan, &pool);
         if (run->frame_errors)
             scans[i].frame_errors = collect_frame_errors(scan, &pool, run->frame_errors[i]);
     }
@@ -124,8 +149,9 @@ static const void *get_array(ptyforge *job, const pf_scan *scan, ptyforge_array_
     pf_pool_clear(pool);
     shape[0] = shape[1] = shape[2] = 1;
     if (name == PTYFORGE_OBJECT || name == PTYFORGE_PROBE) {
-        pf_image image =
-            (name == PTYFORGE_OBJECT ? collect_object : collect_probe)(scan, pool).image;
+        pf_image image = name == PTYFORGE_PROBE
+                             ? collect_probe(scan, pool).image
+                             : collect_object(scan, pool, pf_collect_positions(scan, pool)).image;
         memcpy(shape, (int64_t[]){image.planes, image.rows, image.columns}, 3 * sizeof *shape);
         return image.data;
     }
@@ -136,7 +162,7 @@ static const void *get_array(ptyforge *job, const pf_scan *scan, ptyforge_array_
     shape[0] = name == PTYFORGE_POSITIONS ? scan->geometry.frames : job->run.record_count;
     shape[1] = name == PTYFORGE_POSITIONS ? 2 : PF_ERRORS;
     if (name == PTYFORGE_POSITIONS)
-        return scan->source->positions_m;
+        return pf_collect_positions(scan, pool);
     double(*errors)[PF_ERRORS] = pf_alloc(pool, shape[0], sizeof *errors);
     for (int64_t i = 0; errors && i < shape[0]; i++)
         memcpy(errors[i], job->run.records[i].errors, sizeof *errors);

@@ -21,9 +21,9 @@ static void tell_progress(ptyforge *job) {
     ptyforge_progress progress = {
         latest->engine,
         latest->iteration,
-        latest->numiter,
+        job->run.iteration ? latest->numiter : latest->iteration, /* it may have ended early */
         latest->iterations,
-        pf_run_length(job->config),
+        latest->iterations + ptyforge_iterations_left(job),
         {latest->errors[0], latest->errors[1], latest->errors[2]},
         job->run.seconds,
         job->config->log_level == PF_LOG_ERROR,
@@ -66,7 +66,8 @@ static void fail_as_diverged(ptyforge *job, const char *path) {
 }
 
 int64_t ptyforge_iterations_left(const ptyforge *job) {
-    return job->config ? pf_run_length(job->config) - job->run.iterations : -1;
+    return job->config ? pf_run_length(job->config, job->run.engine_index) - job->run.iteration
+                       : -1;
 }
 
 ptyforge_status ptyforge_iterate(ptyforge *job, int64_t count) {

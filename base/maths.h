@@ -11,6 +11,12 @@
 #define PF_INLINE static inline __attribute__((always_inline))
 #endif
 
+#ifdef __CUDA_ARCH__
+#define PF_UNROLL _Pragma("unroll")
+#else
+#define PF_UNROLL
+#endif
+
 #define PF_KEV_METRES 1.23984193e-9 /* a photon's energy times its wavelength */
 
 #define PF_MIN(a, b) ((a) < (b) ? (a) : (b))
@@ -70,6 +76,11 @@ PF_INLINE int64_t pf_ceil_div(int64_t a, int64_t b) {
     return (a + b - 1) / b;
 }
 
+/* The first of the fewest equal parts of at most `most`, so that none is too small to be fast. */
+PF_INLINE int64_t pf_even_part(int64_t count, int64_t most) {
+    return pf_ceil_div(count, pf_ceil_div(count, most));
+}
+
 PF_INLINE int64_t pf_clamp(int64_t value, int64_t low, int64_t high) {
     return value < low ? low : value > high ? high : value;
 }
@@ -101,6 +112,11 @@ PF_INLINE int64_t pf_length(pf_range range) {
 PF_INLINE pf_range pf_overlap(pf_range a, pf_range b) {
     pf_range both = {PF_MAX(a.begin, b.begin), PF_MIN(a.end, b.end)};
     return both;
+}
+
+PF_INLINE pf_range pf_widened(pf_range range, int64_t by) {
+    pf_range wider = {range.begin - by, range.end + by};
+    return wider;
 }
 
 /* Complex planes on the host, row-major. */

@@ -131,6 +131,14 @@ void pf_sum_floats(pf_comm *comm, float *values, int64_t count) {
         sum_pieces(comm, (char *)values, count, sizeof *values, MPI_FLOAT);
 }
 
+double pf_most(pf_comm *comm, double value) {
+    if (!pf_agree(comm))
+        return NAN;
+    if (comm->size > 1)
+        MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, comm->mpi->all);
+    return value;
+}
+
 void pf_broadcast(pf_comm *comm, void *data, int64_t bytes) {
     if (!pf_agree(comm) || comm->size == 1)
         return;

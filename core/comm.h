@@ -41,6 +41,9 @@ bool pf_agree(pf_comm *comm);
 void pf_sum(pf_comm *comm, double *values, int64_t count);
 void pf_sum_floats(pf_comm *comm, float *values, int64_t count);
 
+/* The greatest of the ranks' values; NaN after a failure. */
+double pf_most(pf_comm *comm, double value);
+
 void pf_broadcast(pf_comm *comm, void *data, int64_t bytes);
 
 /* Every rank's item, in order, from all ranks or from those of this node. NULL after a failure. */

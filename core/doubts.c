@@ -87,8 +87,7 @@ pf_source *pf_without_bad_frames(pf_source *source, const uint8_t *verdicts) {
 }
 
 double pf_scan_step(const pf_geometry *geometry) {
-    double high = (double)(geometry->extent[0] - geometry->side),
-           wide = (double)(geometry->extent[1] - geometry->side);
+    double high = (double)pf_scanned_span(geometry, 0), wide = (double)pf_scanned_span(geometry, 1);
     /* The step of a square grid with as many points in that box; this holds for a line scan too. */
     double gaps = (double)PF_MAX(geometry->frames - 1, 1), half = (high + wide) / 2;
     return (half + sqrt(half * half + gaps * high * wide)) / gaps;

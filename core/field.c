@@ -52,11 +52,17 @@ void pf_field_blur(pf_field out, pf_field from, pf_field scratch, double sigma) 
     pf_field_filter(out, from, scratch, (pf_filter[]){filter, filter});
 }
 
-double pf_field_reduce(pf_reduce_kind kind, pf_field a, pf_field b) {
-    const pf_space *space = a.space;
-    pf_field_op op = shaped(space, (pf_field_op){.a = a.data, .b = b.data});
-    double sum =
-        pf_length(op.summed) ? space->device->backend->reduce(space->device, kind, &op) : 0;
-    pf_sum(space->comm, &sum, 1);
-    return sum;
+double pf_reduce_here(pf_reduce_kind kind, const pf_space *space, pf_field_op op) {
+    op = shaped(space, op);
+    if (kind == PF_MOST_WEIGHT)
+        op.planes = 1;
+    return pf_length(op.summed) ? space->device->backend->reduce(space->device, kind, &op) : 0;
+}
+
+double pf_reduce(pf_reduce_kind kind, const pf_space *space, pf_field_op op) {
+    double total = pf_reduce_here(kind, space, op);
+    if (kind >= PF_MOST_WEIGHT)
+        return pf_most(space->comm, total);
+    pf_sum(space->comm, &total, 1);
+    return total;
 }

@@ -42,8 +42,15 @@ void pf_field_combine(pf_field out, double s, pf_field a, double t, pf_field b);
 void pf_field_filter(pf_field out, pf_field from, pf_field scratch, const pf_filter filters[2]);
 void pf_field_blur(pf_field out, pf_field from, pf_field scratch, double sigma);
 
-/* Collective: the same number on every rank. */
-double pf_field_reduce(pf_reduce_kind kind, pf_field a, pf_field b);
+/* Any reduction of kernels/field_op.h, over the owned rows; this fills in the shape. */
+double pf_reduce_here(pf_reduce_kind kind, const pf_space *space, pf_field_op op);
+
+/* Collective: the same over all ranks, who all get the same number. */
+double pf_reduce(pf_reduce_kind kind, const pf_space *space, pf_field_op op);
+
+static inline double pf_field_reduce(pf_reduce_kind kind, pf_field a, pf_field b) {
+    return pf_reduce(kind, a.space, (pf_field_op){.a = a.data, .b = b.data});
+}
 
 static inline double pf_field_dot(pf_field a, pf_field b) {
     return pf_field_reduce(PF_DOT, a, b);

@@ -8,10 +8,16 @@ typedef struct {
     int side;
     bool near_field;
     double energy_kev, wavelength_m, distance_m, pixel_m[2];
-    int64_t frames, extent[2]; /* of the object: the bounding box of the patches */
+    int64_t frames, extent[2]; /* of the object: the bounding box of the patches, and a margin */
+    int margin;                /* on each side, that frames may reach into */
     double origin_m[2];
     pf_corner *corners; /* in the input's order */
 } pf_geometry;
+
+/* From the first corner to the last, in pixels. */
+static inline int64_t pf_scanned_span(const pf_geometry *geometry, int axis) {
+    return geometry->extent[axis] - geometry->side - 2L * geometry->margin;
+}
 
 double pf_wavelength_m(double energy_kev, bool electrons);
 

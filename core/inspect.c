@@ -23,15 +23,6 @@ bool pf_prepare_frames(const pf_scan *scan, int64_t first, int64_t count, float 
     return pf_ok(pool.context);
 }
 
-/* Where a pixel of a prepared frame lies once the frame is rolled. */
-static int64_t rolled(const pf_scan *scan, int64_t pixel) {
-    int64_t side = scan->geometry.side;
-    const int *center = scan->recipe.center;
-    if (scan->geometry.near_field)
-        return pixel;
-    return pf_wrap(pixel / side - center[0], side) * side + pf_wrap(pixel - center[1], side);
-}
-
 bool pf_inspect_frames(pf_scan *scan, pf_pool *pool, pf_frame_summary *summary) {
     int64_t frames = scan->geometry.frames, side = scan->geometry.side, area = side * side;
     int64_t batch = PF_MAX(BATCH_PIXELS / area, pool->context->threads);
@@ -61,7 +52,7 @@ bool pf_inspect_frames(pf_scan *scan, pf_pool *pool, pf_frame_summary *summary) 
     if (!pf_ok(pool->context))
         return false;
     for (int64_t pixel = 0; pixel < area; pixel++) {
-        summary->mean_frame[rolled(scan, pixel)] = sums[pixel] / fmax(lit[pixel], 1);
+        summary->mean_frame[pf_rolled_pixel(scan, pixel)] = sums[pixel] / fmax(lit[pixel], 1);
         valid += lit[pixel];
     }
     for (int64_t frame = 0; frame < frames; frame++)

@@ -5,6 +5,7 @@
 
 #include <omp.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define STAGE_BYTES (INT64_C(16) << 20)
 #define PREPARING_BYTES (INT64_C(1) << 30)
@@ -16,6 +17,9 @@ typedef struct {
     int64_t number, place;
 } wanted_frame;
 
+/* What is kept of each frame, so that totals do not depend on threads or ranks. */
+enum { FLOOR, LIT_PIXELS, CHECKSUM, TALLIES };
+
 typedef struct {
     pf_scan *scan;
     pf_frame_summary *summary;
@@ -23,8 +27,8 @@ typedef struct {
     int threads;
     int64_t stage_frames, stages_used;
     char *scratch, *stages[STAGES];
-    double *floors; /* of every frame, in the input's order */
-    double *lit;    /* how many frames have added to each pixel of the mean frame */
+    double (*tallies)[TALLIES]; /* of every frame, in the input's order */
+    double *lit;                /* how many frames have added to each pixel of the mean frame */
     double floor_table[TABLED_COUNTS];
     bool too_wide; /* a count does not fit 16 bits */
 } loader;
@@ -79,10 +83,22 @@ static double poisson_floor(double count) {
     return count > 0 ? count - count * log(count) + pf_log_factorial(count) : 0;
 }
 
+/* It tells one scan from another, and is no defence against intent. */
+static uint32_t checksum_of(const float *counts, int64_t area, int64_t number) {
+    uint32_t sum = 0;
+    for (int64_t i = 0; i < area; i++) {
+        uint32_t bits;
+        memcpy(&bits, counts + i, sizeof bits);
+        sum += (bits ^ bits >> 15) * (2 * (uint32_t)i + 1);
+    }
+    return sum * (2 * (uint32_t)number + 1);
+}
+
 static void measure_frame(loader *load, const float *counts, wanted_frame frame) {
     enum { LANES = 8 }; /* separate sums, so that the loop can be vectorized */
     const pf_scan *scan = load->scan;
-    int64_t area = scan->stream_spec.area, masked = 0;
+    int64_t area = scan->stream_spec.area;
+    int masked = 0, lit = 0;
     double lanes[LANES] = {0}, power = 0, floor = 0;
     for (int64_t i = 0; i + LANES <= area; i += LANES)
         for (int lane = 0; lane < LANES; lane++)
@@ -91,14 +107,18 @@ static void measure_frame(loader *load, const float *counts, wanted_frame frame)
         power += PF_MAX(counts[i], 0);
     for (int lane = 0; lane < LANES; lane++)
         power += lanes[lane];
-    for (int64_t i = 0; i < area; i++)
+    for (int64_t i = 0; i < area; i++) {
         masked += counts[i] < 0;
+        lit += counts[i] > 0;
+    }
     for (int64_t i = 0; scan->needs.poisson && i < area; i++) {
         int whole = (int)fminf(fmaxf(counts[i], 0), TABLED_COUNTS - 1);
         floor += (float)whole == counts[i] ? load->floor_table[whole] : poisson_floor(counts[i]);
     }
     load->summary->powers[frame.number] = power;
-    load->floors[frame.number] = floor;
+    load->tallies[frame.number][FLOOR] = floor;
+    load->tallies[frame.number][LIT_PIXELS] = lit;
+    load->tallies[frame.number][CHECKSUM] = checksum_of(counts, area, frame.number);
     scan->sums[frame.place] = (double)(area - masked);
     if (load->summary->moments) {
         double *moments = load->summary->moments[frame.number];
@@ -192,7 +212,7 @@ static void conclude(loader *load) {
         pixels[0] += scan->sums[i];
     pf_sum(scan->comm, pixels, PF_COUNT(pixels));
     pf_sum(scan->comm, summary->powers, frames);
-    pf_sum(scan->comm, load->floors, frames);
+    pf_sum(scan->comm, *load->tallies, TALLIES * frames);
     if (summary->moments)
         pf_sum(scan->comm, *summary->moments, 3 * frames);
     if (load->lit) {
@@ -202,8 +222,11 @@ static void conclude(loader *load) {
             summary->mean_frame[i] /= fmax(load->lit[i], 1);
     }
     pf_conclude_statistics(scan, summary->powers, pixels[0], pixels[1]);
-    for (int64_t i = 0; i < frames; i++)
-        scan->statistics.poisson_floor += load->floors[i];
+    for (int64_t i = 0; i < frames; i++) {
+        scan->statistics.poisson_floor += load->tallies[i][FLOOR];
+        scan->statistics.lit_pixels += load->tallies[i][LIT_PIXELS];
+        scan->statistics.checksum += load->tallies[i][CHECKSUM];
+    }
 }
 
 bool pf_conclude_statistics(pf_scan *scan, const double *powers, double valid_pixels,
@@ -237,8 +260,7 @@ static const wanted_frame *list_wanted(const pf_scan *scan, pf_pool *pool) {
     if (!wanted)
         return NULL;
     for (int64_t place = 0; place < frames; place++)
-        wanted[place] =
-            (wanted_frame){scan->partition.order[scan->band.frames.begin + place], place};
+        wanted[place] = (wanted_frame){pf_frame_number(scan, place), place};
     qsort(wanted, (size_t)frames, sizeof *wanted, by_number);
     return wanted;
 }
@@ -259,8 +281,7 @@ bool pf_load_frames(pf_scan *scan, pf_pool *pool, pf_frame_summary *summary) {
         .threads = loading_threads(scan),
         .stage_frames = stage_frames(scan),
         .scratch = PF_NEW(pool, char, loading_threads(scan) * pf_prepare_bytes(&scan->recipe)),
-
-        .floors = PF_NEW(pool, double, frames),
+        .tallies = pf_alloc(pool, frames, sizeof *load.tallies),
         .lit = wants_mean ? PF_NEW(pool, double, area) : NULL,
     };
     for (int count = 0; count < TABLED_COUNTS; count++)

@@ -1,6 +1,7 @@
 #include "core/partition.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static int by_corner(const void *left, const void *right, void *data) {
     const pf_corner *corners = data;
@@ -27,9 +28,10 @@ bool pf_make_partition(pf_pool *pool, const pf_geometry *geometry, int ranks, in
     for (int rank = 0; rank < busy; rank++) {
         pf_band *band = &bands[rank];
         band->frames = (pf_range){frames * rank / busy, frames * (rank + 1) / busy};
-        band->touched =
+        band->touched = pf_widened(
             (pf_range){geometry->corners[order[band->frames.begin]].y,
-                       geometry->corners[order[band->frames.end - 1]].y + geometry->side};
+                       geometry->corners[order[band->frames.end - 1]].y + geometry->side},
+            geometry->margin);
         /* Half of the rows that two neighbours share go to each. */
         band->owned.begin = boundary;
         band->owned.end = boundary =
@@ -39,4 +41,67 @@ bool pf_make_partition(pf_pool *pool, const pf_geometry *geometry, int ranks, in
                                 PF_MIN(PF_MAX(band->touched.end, band->owned.end + reach), rows)};
     }
     return true;
+}
+
+/* How far along Hilbert's curve a pixel lies. */
+static uint64_t along_curve(pf_corner corner) {
+    uint32_t y = (uint32_t)corner.y, x = (uint32_t)corner.x;
+    uint64_t distance = 0;
+    for (uint32_t half = 1U << 30; half; half /= 2) {
+        uint32_t right = (x & half) != 0, below = (y & half) != 0, row = y;
+        distance += (uint64_t)half * half * ((3 * right) ^ below);
+        if (!below) {
+            y = right ? ~x : x;
+            x = right ? ~row : row;
+        }
+    }
+    return distance;
+}
+
+typedef struct {
+    uint64_t distance;
+    int64_t frame;
+} stop;
+
+static int by_distance(const void *left, const void *right) {
+    const stop *a = left, *b = right;
+    if (a->distance != b->distance)
+        return a->distance < b->distance ? -1 : 1;
+    return (a->frame > b->frame) - (a->frame < b->frame);
+}
+
+/* Neighbours along the curve are neighbours in the scan, so dealing in turn spreads each group. */
+static const int *deal_groups(pf_pool *pool, const pf_geometry *geometry, int groups) {
+    int *group_of = PF_NEW(pool, int, geometry->frames);
+    stop *stops = groups > 1 ? PF_NEW(pool, stop, geometry->frames) : NULL;
+    if (!group_of || !stops)
+        return group_of;
+    for (int64_t i = 0; i < geometry->frames; i++)
+        stops[i] = (stop){along_curve(geometry->corners[i]), i};
+    qsort(stops, (size_t)geometry->frames, sizeof *stops, by_distance);
+    for (int64_t i = 0; i < geometry->frames; i++)
+        group_of[stops[i].frame] = (int)(i % groups);
+    return group_of;
+}
+
+bool pf_make_groups(pf_pool *pool, const pf_geometry *geometry, int rank, int groups,
+                    pf_partition *partition) {
+    pf_pool scratch = {.context = pool->context};
+    pf_range frames = partition->bands[rank].frames;
+    int64_t *own = partition->order + frames.begin, count = pf_length(frames), placed = 0;
+    int64_t *grouped = PF_NEW(&scratch, int64_t, count);
+    const int *group_of = deal_groups(&scratch, geometry, groups);
+    partition->groups = groups;
+    partition->group_starts = PF_NEW(pool, int64_t, groups + 1);
+    if (grouped && group_of && partition->group_starts) {
+        for (int group = 0; group < groups; group++) {
+            for (int64_t i = 0; i < count; i++)
+                if (group_of[own[i]] == group)
+                    grouped[placed++] = own[i];
+            partition->group_starts[group + 1] = placed;
+        }
+        memcpy(own, grouped, (size_t)count * sizeof *own);
+    }
+    pf_pool_clear(&scratch);
+    return pf_ok(pool->context);
 }

@@ -1,33 +1,111 @@
 #include "core/passes.h"
 
 #include "core/exchange.h"
+#include "core/patches.h"
+#include "core/positions.h"
 #include "kernels/pixel.h"
 
-/* The task for some of a block's frames. */
-static pf_task task_for(const pf_scan *scan, const pf_block *block, int64_t skipped,
-                        int64_t count) {
-    pf_task task = pf_part_of(&(pf_task){scan->model, *block}, skipped, count);
-    pf_block *part = &task.block;
-    part->rows = (pf_range){scan->corners[part->first].y,
-                            scan->corners[part->first + part->count - 1].y + scan->model.side};
+pf_sweep pf_scan_sweep_over(pf_scan *scan, unsigned access, pf_range frames) {
+    scan->patches.held = (pf_range){0};
+    /* With blocks no larger than the stack, all that is done to one needs a single gather. */
+    return (pf_sweep){&scan->stream, access, frames,
+                      scan->positions.displaced ? scan->plan_spec.batch : frames.end};
+}
+
+static int group_of(const pf_scan *scan, int64_t frame) {
+    int group = 0;
+    while (scan->partition.group_starts[group + 1] <= frame)
+        group++;
+    return group;
+}
+
+pf_task pf_scan_task(const pf_scan *scan, const pf_block *block) {
+    pf_task task = {scan->model, *block};
+    task.model.row_starts += group_of(scan, block->first) * (scan->model.rows + 1);
+    task.block.rows =
+        (pf_range){scan->corners[block->first].y,
+                   scan->corners[block->first + block->count - 1].y + scan->model.side};
     return task;
 }
 
+/* Cuts a block into tasks within one group each, and of at most `most` frames. Start with zeros. */
+static bool next_task(const pf_scan *scan, const pf_block *block, int64_t most, pf_task *task) {
+    int64_t first = task->block.count ? task->block.first + task->block.count : block->first;
+    int64_t end = block->first + block->count;
+    if (first == end)
+        return false;
+    end = PF_MIN(end, scan->partition.group_starts[group_of(scan, first) + 1]);
+    pf_task part = pf_part_of(&(pf_task){scan->model, *block}, first - block->first,
+                              pf_even_part(end - first, most));
+    *task = pf_scan_task(scan, &part.block);
+    return true;
+}
+
+/* `steps` are the placements for a line pass's direction. */
+static void pass_on_patches(pf_scan *scan, const pf_task *task, const pf_placement *steps) {
+    const pf_pass *pass = &task->pass;
+    pf_task stacked = pf_on_patches(scan, task);
+    if (PF_INPUTS(pass->kind) > 1) {
+        pf_gather_patches(scan, task, steps, pass->object_step, scan->patches.sums);
+        stacked.pass.object_step = scan->patches.sums;
+    }
+    if (pass->kind == PF_GRADIENT)
+        stacked.pass.gradient = pf_clear_patch_sums(scan, task->block.count, pass->gradient.weight);
+    scan->device->backend->pass(scan->plan, &stacked);
+    if (pass->kind == PF_GRADIENT)
+        pf_scatter_patches(scan, task, pass->gradient);
+}
+
 void pf_scan_pass(pf_scan *scan, const pf_block *block, const pf_pass *pass) {
-    /* Equal batches, so that none is too small to fill the device. */
-    int64_t batch = pf_ceil_div(block->count, pf_ceil_div(block->count, scan->plan_spec.batch));
-    for (int64_t done = 0; done < block->count; done += batch) {
-        pf_task task = task_for(scan, block, done, batch);
+    pf_field responses = scan->background.sum;
+    for (pf_task task = {0}; next_task(scan, block, scan->plan_spec.batch, &task);) {
         task.pass = *pass;
-        scan->device->backend->pass(scan->plan, &task);
+        task.pass.responses = scan->responses;
+        if (scan->positions.displaced)
+            pass_on_patches(scan, &task, scan->positions.placements);
+        else
+            scan->device->backend->pass(scan->plan, &task);
+        if (pass->kind == PF_GRADIENT && pass->background)
+            pf_field_map(PF_ADD_LAYERS, responses,
+                         (pf_field_op){.a = responses.data,
+                                       .b = scan->responses,
+                                       .layers = task.block.count});
+    }
+}
+
+void pf_scan_pass_all(pf_scan *scan, const pf_pass *pass) {
+    for (pf_sweep sweep = pf_scan_sweep(scan, PF_READ_COUNTS); pf_sweep_next(&sweep);)
+        pf_scan_pass(scan, &sweep.block, pass);
+}
+
+void pf_scan_slide(pf_scan *scan, pf_pass pass, int axis) {
+    const pf_placement *slopes = pf_slope_placements(scan, axis);
+    pf_field_clear(scan->probe.sum);
+    pass.kind = PF_LINE;
+    pass.object_step = scan->model.object;
+    pass.probe_step = scan->probe.sum.data;
+    pass.stride = 1;
+    for (pf_sweep sweep = pf_scan_sweep(scan, PF_READ_COUNTS); pf_sweep_next(&sweep);)
+        for (pf_task task = {0}; next_task(scan, &sweep.block, scan->plan_spec.batch, &task);) {
+            task.pass = pass;
+            pass_on_patches(scan, &task, slopes);
+        }
+}
+
+/* For work that needs no scratch, unless it is on patches. */
+static void on_each_task(pf_scan *scan, const pf_block *block,
+                         void (*work)(pf_plan *plan, const pf_task *task)) {
+    bool displaced = scan->positions.displaced;
+    for (pf_task task = {0};
+         next_task(scan, block, displaced ? scan->plan_spec.batch : block->count, &task);) {
+        pf_task placed = displaced ? pf_on_patches(scan, &task) : task;
+        work(scan->plan, &placed);
     }
 }
 
 void pf_scan_start_waves(pf_scan *scan) {
-    for (pf_sweep sweep = pf_scan_sweep(scan, PF_WRITE_WAVES); pf_sweep_next(&sweep);) {
-        pf_task task = task_for(scan, &sweep.block, 0, sweep.block.count);
-        scan->device->backend->start_waves(scan->plan, &task);
-    }
+    for (pf_sweep sweep = pf_scan_sweep(scan, PF_WRITE_WAVES); pf_sweep_next(&sweep);)
+        on_each_task(scan, &sweep.block, scan->device->backend->start_waves);
     scan->waves_are_current = true;
 }
 
@@ -41,15 +119,42 @@ pf_object_sum pf_scan_clear_object_sum(pf_scan *scan, bool weighted) {
     return (pf_object_sum){object->sum.data, weighted ? object->weight : NULL};
 }
 
+/* Interpolating back and forth would blur the object in every iteration. So only what the waves
+ * differ by from the estimate is scattered, and the estimate's own share is added at the end. */
+static void add_patches_to_object(pf_scan *scan, const pf_task *task, pf_object_sum target) {
+    pf_task stacked = pf_on_patches(scan, task);
+    pf_space space = pf_patch_space(scan, task->block.count);
+    pf_object_sum own = pf_clear_patch_sums(scan, task->block.count, true);
+    scan->device->backend->add_to_object(scan->plan, &stacked, own);
+    pf_field_map(
+        PF_ADD_LIT, (pf_field){own.sum, &space},
+        (pf_field_op){.a = own.sum, .b = scan->patches.values, .weight = own.weight, .s = -1});
+    pf_scatter_patches(scan, task, target);
+}
+
 void pf_scan_add_to_object(pf_scan *scan, const pf_block *block) {
-    pf_task task = task_for(scan, block, 0, block->count);
-    scan->device->backend->add_to_object(
-        scan->plan, &task, (pf_object_sum){scan->object.sum.data, scan->object.weight});
+    pf_object_sum target = {scan->object.sum.data, scan->object.weight};
+    bool displaced = scan->positions.displaced;
+    for (pf_task task = {0};
+         next_task(scan, block, displaced ? scan->plan_spec.batch : block->count, &task);)
+        if (displaced)
+            add_patches_to_object(scan, &task, target);
+        else
+            scan->device->backend->add_to_object(scan->plan, &task, target);
+}
+
+void pf_scan_take_object_sum(pf_scan *scan) {
+    pf_unknown *object = &scan->object;
+    if (scan->positions.displaced)
+        pf_field_map(
+            PF_ADD_LIT, object->sum,
+            (pf_field_op){
+                .a = object->sum.data, .b = object->value.data, .weight = object->weight, .s = 1});
+    pf_field_add_up(object->sum, object->weight);
 }
 
 void pf_scan_add_to_probe(pf_scan *scan, const pf_block *block) {
-    pf_task task = task_for(scan, block, 0, block->count);
-    scan->device->backend->add_to_probe(scan->plan, &task);
+    on_each_task(scan, block, scan->device->backend->add_to_probe);
 }
 
 void pf_scan_take_probe_sum(pf_scan *scan, bool weighted) {
@@ -57,15 +162,19 @@ void pf_scan_take_probe_sum(pf_scan *scan, bool weighted) {
     pf_field_add_up(scan->probe.sum, weighted ? scan->probe.weight : NULL);
 }
 
-void pf_scan_totals(pf_scan *scan, int count, double *totals) {
-    int64_t frames = scan->model.frames;
-    pf_device_copy_now(scan->device, scan->sums, scan->model.sums,
-                       count * frames * (int64_t)sizeof(double));
-    for (int row = 0; row < count; row++) {
-        double total = 0;
-        for (int64_t frame = 0; frame < frames; frame++)
-            total += scan->sums[row * frames + frame];
-        totals[row] = total;
+void pf_scan_fetch_sums(pf_scan *scan, pf_range rows) {
+    int64_t frames = scan->model.frames, start = rows.begin * frames;
+    pf_device_copy_now(scan->device, scan->sums + start, scan->model.sums + start,
+                       pf_length(rows) * frames * (int64_t)sizeof(double));
+}
+
+void pf_scan_totals(pf_scan *scan, pf_range rows, double *totals) {
+    pf_scan_fetch_sums(scan, rows);
+    for (int i = 0; i < pf_length(rows); i++) {
+        const double *sums = pf_fetched_sums(scan, (int)rows.begin + i);
+        totals[i] = 0;
+        for (int64_t frame = 0; frame < scan->model.frames; frame++)
+            totals[i] += sums[frame];
     }
-    pf_sum(scan->comm, totals, count);
+    pf_sum(scan->comm, totals, pf_length(rows));
 }

@@ -3,11 +3,24 @@
 
 #include "core/scan.h"
 
+/* A sweep over some of this rank's frames. Object and positions stay as they are until it ends. */
+pf_sweep pf_scan_sweep_over(pf_scan *scan, unsigned access, pf_range frames);
+
 static inline pf_sweep pf_scan_sweep(pf_scan *scan, unsigned access) {
-    return (pf_sweep){&scan->stream, access};
+    return pf_scan_sweep_over(scan, access, (pf_range){0, scan->model.frames});
 }
 
+/* The task for a block that lies within one group. */
+pf_task pf_scan_task(const pf_scan *scan, const pf_block *block);
+
 void pf_scan_pass(pf_scan *scan, const pf_block *block, const pf_pass *pass);
+
+/* A whole sweep of one pass that needs only the counts. */
+void pf_scan_pass_all(pf_scan *scan, const pf_pass *pass);
+
+/* A sweep of line passes in which each frame moves along an axis, and nothing else does. It
+ * overwrites the probe's sum. */
+void pf_scan_slide(pf_scan *scan, pf_pass pass, int axis);
 
 /* Sets the exit waves to PO. */
 void pf_scan_start_waves(pf_scan *scan);
@@ -19,9 +32,16 @@ pf_object_sum pf_scan_clear_object_sum(pf_scan *scan, bool weighted);
 void pf_scan_add_to_object(pf_scan *scan, const pf_block *block);
 void pf_scan_add_to_probe(pf_scan *scan, const pf_block *block);
 
-/* Collective: completes the probe's sum. */
+/* Collective: complete those sums. The second also serves after a gradient. */
+void pf_scan_take_object_sum(pf_scan *scan);
 void pf_scan_take_probe_sum(pf_scan *scan, bool weighted);
 
-/* Collective: the totals over all frames of the first `count` rows of the table of sums. The rows
- * themselves are left in `scan->sums`. */
-void pf_scan_totals(pf_scan *scan, int count, double *totals);
+/* Brings some rows of the table of sums to their places in `scan->sums`. */
+void pf_scan_fetch_sums(pf_scan *scan, pf_range rows);
+
+static inline const double *pf_fetched_sums(const pf_scan *scan, int row) {
+    return scan->sums + row * scan->model.frames;
+}
+
+/* Collective: fetches those rows, and gives their totals over all frames. */
+void pf_scan_totals(pf_scan *scan, pf_range rows, double *totals);

@@ -2,8 +2,10 @@
 
 #include "core/exchange.h"
 #include "core/optics.h"
+#include "core/patches.h"
+#include "core/positions.h"
 
-enum { SPLINE_REACH = 17 };
+enum { SPLINE_REACH = 17, FEWEST_GROUP_FRAMES = 4 };
 
 static void describe_spaces(pf_scan *scan) {
     const pf_coherence_config *modes = &scan->config->coherence;
@@ -24,6 +26,12 @@ static void describe_spaces(pf_scan *scan) {
         .columns = side,
         .owned = {0, scan->comm->rank == 0 ? side : 0},
     };
+    scan->background.space = scan->probe.space;
+    scan->background.space.planes = 1;
+}
+
+static int64_t frame_wave_bytes(const pf_scan *scan) {
+    return pf_space_bytes(&scan->probe.space) * scan->object.space.planes;
 }
 
 bool pf_scan_survey(pf_scan *scan, pf_source *source, const pf_device_config *device) {
@@ -44,8 +52,13 @@ bool pf_scan_survey(pf_scan *scan, pf_source *source, const pf_device_config *de
     bool near_field = config->propagation == PF_NEAR_FIELD;
     int64_t reach = PF_MAX(scan->needs.reach, scan->needs.recenters ? side / 2 + SPLINE_REACH : 0);
     pf_set_optics(&scan->geometry, &source->settings, side, near_field);
-    if (!pf_set_grid(scan->pool, &scan->geometry, source) ||
-        !pf_make_partition(scan->pool, &scan->geometry, scan->comm->size, reach, &scan->partition))
+    if (!pf_set_grid(scan->pool, &scan->geometry, source))
+        return false;
+    pf_add_margin(scan);
+    int groups = (int)PF_MAX(PF_MIN(scan->needs.groups, source->frames / FEWEST_GROUP_FRAMES), 1);
+    if (!pf_make_partition(scan->pool, &scan->geometry, scan->comm->size, reach,
+                           &scan->partition) ||
+        !pf_make_groups(scan->pool, &scan->geometry, scan->comm->rank, groups, &scan->partition))
         return false;
     scan->band = scan->partition.bands[scan->comm->rank];
     describe_spaces(scan);
@@ -55,9 +68,9 @@ bool pf_scan_survey(pf_scan *scan, pf_source *source, const pf_device_config *de
         .probe_modes = (int)config->coherence.probe_modes,
         .object_modes = (int)config->coherence.object_modes,
         .near_field = near_field,
-        .fusion = device->kernels == PF_CUFFT_KERNELS  ? PF_NO_FUSION
-                  : device->kernels == PF_LINE_KERNELS ? PF_LINE_FUSION
-                                                       : PF_ANY_FUSION,
+        .fusion = device->kernels == PF_CUFFT_KERNELS || scan->needs.background ? PF_NO_FUSION
+                  : device->kernels == PF_LINE_KERNELS                          ? PF_LINE_FUSION
+                                                                                : PF_ANY_FUSION,
         .likelihood = scan->needs.likelihood,
         .threads = context->threads,
         .frames = pf_length(scan->band.frames),
@@ -65,9 +78,7 @@ bool pf_scan_survey(pf_scan *scan, pf_source *source, const pf_device_config *de
     scan->stream_spec = (pf_stream_spec){
         .frames = scan->plan_spec.frames,
         .area = (int64_t)side * side,
-        .wave_bytes = scan->needs.waves
-                          ? pf_space_bytes(&scan->probe.space) * config->coherence.object_modes
-                          : 0,
+        .wave_bytes = scan->needs.waves ? frame_wave_bytes(scan) : 0,
     };
     return true;
 }
@@ -102,7 +113,7 @@ static table_bytes table_bytes_of(const pf_scan *scan) {
     int64_t frames = scan->plan_spec.frames;
     return (table_bytes){
         frames * (int64_t)sizeof(pf_corner),
-        (scan->object.space.rows + 1) * (int64_t)sizeof(int64_t),
+        scan->partition.groups * (scan->object.space.rows + 1) * (int64_t)sizeof(int64_t),
         frames * PF_SUM_ROWS * (int64_t)sizeof(double),
         scan->geometry.near_field ? scan->stream_spec.area * (int64_t)sizeof(pf_complex) : 0,
     };
@@ -112,13 +123,37 @@ int64_t pf_scan_field_bytes(const pf_scan *scan, bool on_gpu) {
     table_bytes tables = table_bytes_of(scan);
     return unknown_bytes(&scan->object.space, scan->needs.object_spares, on_gpu) +
            unknown_bytes(&scan->probe.space, scan->needs.probe_spares, on_gpu) + tables.corners +
-           tables.row_starts + tables.sums + tables.transfer;
+           tables.row_starts + tables.sums + tables.transfer + pf_positions_bytes(scan) +
+           (scan->needs.background ? unknown_bytes(&scan->background.space, 0, on_gpu) : 0) +
+           (scan->needs.single_frames ? 2 * frame_wave_bytes(scan) : 0);
 }
 
-static void *upload(pf_device *device, const void *data, int64_t bytes) {
-    void *copy = pf_device_alloc(device, PF_ON_DEVICE, bytes);
-    pf_device_copy_now(device, copy, data, bytes);
-    return copy;
+static int64_t response_bytes(const pf_scan *scan, int64_t batch) {
+    return scan->needs.background ? batch * pf_space_bytes(&scan->background.space) : 0;
+}
+
+int64_t pf_scan_batch_bytes(const pf_scan *scan, int64_t batch) {
+    return pf_patches_bytes(scan, batch) + response_bytes(scan, batch);
+}
+
+int pf_scan_unknowns(pf_scan *scan, pf_unknown *unknowns[PF_MOST_UNKNOWNS]) {
+    unknowns[0] = &scan->object;
+    unknowns[1] = &scan->probe;
+    unknowns[2] = &scan->background;
+    return scan->needs.background ? 3 : 2;
+}
+
+/* Each group has a table of its own. */
+static void count_row_starts(const pf_scan *scan, int64_t *starts) {
+    const int64_t *groups = scan->partition.group_starts;
+    int64_t rows = scan->object.space.rows;
+    for (int group = 0; group < scan->partition.groups; group++, starts += rows + 1) {
+        starts[0] = groups[group];
+        for (int64_t i = groups[group]; i < groups[group + 1]; i++)
+            starts[scan->corners[i].y + 1]++;
+        for (int64_t row = 0; row < rows; row++)
+            starts[row + 1] += starts[row];
+    }
 }
 
 static void make_model(pf_scan *scan) {
@@ -127,17 +162,14 @@ static void make_model(pf_scan *scan) {
     table_bytes bytes = table_bytes_of(scan);
     int64_t frames = scan->plan_spec.frames, rows = scan->object.space.rows;
     scan->corners = PF_NEW(scan->pool, pf_corner, frames);
-    int64_t *row_starts = PF_NEW(&scratch, int64_t, rows + 1);
+    int64_t *row_starts = pf_alloc(&scratch, bytes.row_starts, 1);
     pf_complex *transfer = pf_alloc(&scratch, bytes.transfer, 1);
     if (scan->corners && row_starts && transfer) {
         for (int64_t i = 0; i < frames; i++) {
-            scan->corners[i] =
-                geometry->corners[scan->partition.order[scan->band.frames.begin + i]];
+            scan->corners[i] = geometry->corners[pf_frame_number(scan, i)];
             scan->corners[i].y -= (int32_t)scan->band.held.begin;
-            row_starts[scan->corners[i].y + 1]++;
         }
-        for (int64_t row = 0; row < rows; row++)
-            row_starts[row + 1] += row_starts[row];
+        count_row_starts(scan, row_starts);
         if (geometry->near_field)
             pf_fill_transfer(geometry, geometry->distance_m, transfer);
     }
@@ -146,14 +178,15 @@ static void make_model(pf_scan *scan) {
         .probe_modes = scan->plan_spec.probe_modes,
         .object_modes = scan->plan_spec.object_modes,
         .unit = geometry->near_field ? 1 : 1 / (float)geometry->side,
-        .transfer = geometry->near_field ? upload(scan->device, transfer, bytes.transfer) : NULL,
+        .transfer =
+            geometry->near_field ? pf_device_upload(scan->device, transfer, bytes.transfer) : NULL,
         .probe = scan->probe.value.data,
         .object = scan->object.value.data,
         .rows = rows,
         .columns = scan->object.space.columns,
         .frames = frames,
-        .corners = upload(scan->device, scan->corners, bytes.corners),
-        .row_starts = upload(scan->device, row_starts, bytes.row_starts),
+        .corners = pf_device_upload(scan->device, scan->corners, bytes.corners),
+        .row_starts = pf_device_upload(scan->device, row_starts, bytes.row_starts),
         .sums = pf_device_alloc(scan->device, PF_ON_DEVICE, bytes.sums),
     };
     scan->sums = pf_device_alloc(scan->device, PF_ON_HOST, bytes.sums);
@@ -164,7 +197,25 @@ bool pf_scan_allocate(pf_scan *scan, pf_device *device) {
     scan->device = device;
     allocate_unknown(&scan->object, device, scan->needs.object_spares);
     allocate_unknown(&scan->probe, device, scan->needs.probe_spares);
+    if (scan->needs.background) {
+        allocate_unknown(&scan->background, device, 0);
+        pf_field_clear(scan->background.value);
+        scan->responses =
+            pf_device_alloc(device, PF_ON_DEVICE, response_bytes(scan, scan->plan_spec.batch));
+    }
+    if (scan->needs.single_frames)
+        scan->frame_waves = pf_device_alloc(device, PF_ON_DEVICE, 2 * frame_wave_bytes(scan));
     make_model(scan);
+    pf_positions_open(scan);
+    pf_patches_open(scan);
     scan->plan = device->backend->make_plan(device, &scan->plan_spec);
     return pf_stream_open(&scan->stream, device, &scan->stream_spec);
+}
+
+int64_t pf_rolled_pixel(const pf_scan *scan, int64_t pixel) {
+    int64_t side = scan->geometry.side;
+    const int *center = scan->recipe.center;
+    if (scan->geometry.near_field)
+        return pixel;
+    return pf_wrap(pixel / side - center[0], side) * side + pf_wrap(pixel - center[1], side);
 }

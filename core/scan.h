@@ -1,6 +1,7 @@
 /* One scan on one rank: its data, its estimate, and the room that engines work in. */
 #pragma once
 
+#include "base/random.h"
 #include "core/field.h"
 #include "core/stream.h"
 #include "params/config.h"
@@ -9,7 +10,11 @@ enum { PF_MOST_SPARES = 3 };
 
 /* What the engines of a run will ask of a scan, all of them together. */
 typedef struct {
-    bool waves, likelihood, poisson;
+    bool waves, likelihood, poisson, background;
+    bool single_frames; /* room for two frames' waves, and for patches */
+    bool subpixel;      /* whatever the scan's config says, and derivatives by position */
+    double max_shift_m; /* of refinement; 0 if there is none */
+    int groups;
     int object_spares, probe_spares;
     int64_t reach;  /* of filters on the object, in rows */
     bool recenters; /* which can reach half a frame */
@@ -18,10 +23,12 @@ typedef struct {
 /* Over all ranks, and over valid pixels. */
 typedef struct {
     double total_counts, brightest_counts, masked_share;
+    double lit_pixels;    /* with any counts, in all frames */
     double poisson_floor; /* the Poisson cost of a perfect fit; only if needed */
+    double checksum;      /* of all counts and masks */
 } pf_statistics;
 
-/* The object or the probe, with its working fields. */
+/* The object, the probe or the background, with its working fields. */
 typedef struct {
     pf_space space;
     pf_field value;
@@ -31,6 +38,28 @@ typedef struct {
     pf_field spares[PF_MOST_SPARES];
 } pf_unknown;
 
+/* Of a frame from its corner, in pixels. */
+typedef struct {
+    double of[2];
+} pf_offset;
+
+/* This rank's. The arrays are NULL unless the scan has patches. */
+typedef struct {
+    bool subpixel;
+    bool displaced; /* a frame is off its corner, so passes must go through patches */
+    pf_offset *given, *offsets, *velocities;
+    pf_placement *staged;              /* on the host */
+    pf_placement *placements, *slopes; /* on the device */
+} pf_positions;
+
+typedef struct {
+    pf_complex *values, *sums; /* a line pass has its direction in the second */
+    float *light;
+    const pf_corner *corners;
+    const int64_t *row_starts;
+    pf_range held; /* the frames whose values are there */
+} pf_patch_stack;
+
 typedef struct {
     /* Known after the survey. */
     const pf_scan_config *config;
@@ -38,6 +67,7 @@ typedef struct {
     pf_pool *pool;
     pf_comm *comm;
     pf_needs needs;
+    pf_random random; /* for the engines */
     pf_source *source;
     pf_recipe recipe;
     pf_geometry geometry;
@@ -53,8 +83,13 @@ typedef struct {
     pf_stream stream;
     pf_model model;
     pf_unknown object, probe; /* the probe includes Q */
-    pf_corner *corners;       /* the model's, on the host */
-    double *sums;             /* room on the host for the model's table of sums */
+    pf_unknown background;    /* rolled like the counts; only if needed */
+    pf_complex *responses;    /* to it, of a batch of frames */
+    pf_complex *frame_waves;  /* (2, modes, side, side); only if needed */
+    pf_positions positions;
+    pf_patch_stack patches;
+    pf_corner *corners; /* the model's, on the host */
+    double *sums;       /* room on the host for the model's table of sums */
     pf_statistics statistics;
     bool waves_are_current;
 } pf_scan;
@@ -65,7 +100,30 @@ bool pf_scan_survey(pf_scan *scan, pf_source *source, const pf_device_config *de
 /* What pf_scan_allocate() takes besides the stream and the plan. */
 int64_t pf_scan_field_bytes(const pf_scan *scan, bool on_gpu);
 
+/* What it takes for passes over batches of that size, besides the plan. */
+int64_t pf_scan_batch_bytes(const pf_scan *scan, int64_t batch);
+
 bool pf_scan_allocate(pf_scan *scan, pf_device *device);
+
+/* Lists the object, the probe and any background, and returns how many they are. */
+enum { PF_MOST_UNKNOWNS = 3 };
+int pf_scan_unknowns(pf_scan *scan, pf_unknown *unknowns[PF_MOST_UNKNOWNS]);
+
+/* Where a pixel of a prepared frame lies once the frame is rolled. */
+int64_t pf_rolled_pixel(const pf_scan *scan, int64_t pixel);
+
+/* The number in the input of one of this rank's frames. */
+static inline int64_t pf_frame_number(const pf_scan *scan, int64_t place) {
+    return scan->partition.order[scan->band.frames.begin + place];
+}
+
+static inline bool pf_scan_refines(const pf_scan *scan) {
+    return scan->needs.max_shift_m > 0;
+}
+
+static inline bool pf_scan_has_patches(const pf_scan *scan) {
+    return scan->geometry.margin > 0 || scan->needs.single_frames;
+}
 
 static inline bool pf_scan_has_compact_counts(const pf_scan *scan) {
     return scan->source->compact && scan->recipe.rebin == 1;

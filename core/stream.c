@@ -27,7 +27,6 @@ bool pf_stream_open(pf_stream *stream, pf_device *device, const pf_stream_spec *
     *stream = (pf_stream){
         .device = device,
         .spec = *spec,
-        .blocks = block_count(spec),
         .resident_frames = resident,
         .resident.waves = pf_device_alloc(device, PF_ON_DEVICE, resident * spec->wave_bytes),
         .evicted.waves =
@@ -118,20 +117,22 @@ bool pf_sweep_next(pf_sweep *sweep) {
     if (sweep->slot)
         send_back(sweep);
     sweep->slot = NULL;
-    if (sweep->next == stream->blocks || !pf_ok(stream->device->pool.context))
+    if (!pf_length(sweep->frames) || !pf_ok(stream->device->pool.context))
         return false;
 
-    int64_t block = sweep->next++, first = block * spec->frames_per_block;
+    int64_t first = sweep->frames.begin, block = first / spec->frames_per_block, next = block + 1;
     bool resident = is_resident(spec, block);
     /* Resident neighbours are neighbours in memory too, and fewer launches are faster. */
-    while (resident && sweep->next < stream->blocks && is_resident(spec, sweep->next))
-        sweep->next++;
+    while (resident && next * spec->frames_per_block < sweep->frames.end && is_resident(spec, next))
+        next++;
+    int64_t count = PF_MIN(next * spec->frames_per_block, sweep->frames.end) - first;
     pf_frame_store store = home_of(stream, first);
     sweep->block = (pf_block){
         .first = first,
-        .count = PF_MIN(sweep->next * spec->frames_per_block, spec->frames) - first,
+        .count = resident ? pf_even_part(count, sweep->most) : count,
         .compact = stream->compact,
     };
+    sweep->frames.begin += sweep->block.count;
     if (!resident) {
         sweep->slot = &stream->slots[(block - residents_before(spec, block)) % spec->slots];
         bring_in(sweep, store);

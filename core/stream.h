@@ -28,7 +28,7 @@ typedef struct {
     pf_device *device;
     pf_stream_spec spec;
     bool compact;
-    int64_t blocks, resident_frames;
+    int64_t resident_frames;
     pf_frame_store resident, evicted;
     pf_slot *slots;
     int64_t bytes_uploaded, bytes_downloaded;
@@ -53,11 +53,12 @@ enum { PF_READ_COUNTS = 1, PF_READ_WAVES = 2, PF_WRITE_WAVES = 4 };
 typedef struct {
     pf_stream *stream;
     unsigned access;
-    int64_t next;
-    pf_slot *slot; /* of the present block, if it is evicted */
+    pf_range frames; /* that are still to come */
+    int64_t most;    /* frames at a time, of those that are resident */
+    pf_slot *slot;   /* of the present block, if it is evicted */
     pf_block block;
 } pf_sweep;
 
-/* Start with `(pf_sweep){stream, access}`. Each call ends the block before, and makes the next one
- * ready for work on the compute queue. It must be called until it returns false. */
+/* Start with `(pf_sweep){stream, access, frames, most}`. Each call ends the block before, and makes
+ * the next one ready for work on the compute queue. It must be called until it returns false. */
 bool pf_sweep_next(pf_sweep *sweep);

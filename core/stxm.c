@@ -73,8 +73,8 @@ void pf_make_stxm_object(const pf_scan *scan, pf_pool *pool, const double (*mome
     if (!grid.data)
         return;
     double cell = (double)PF_MAX(geometry->extent[0], geometry->extent[1]) / CELLS;
-    double scanned = (double)(geometry->extent[0] - geometry->side + 1) *
-                     (double)(geometry->extent[1] - geometry->side + 1);
+    double scanned =
+        (double)(pf_scanned_span(geometry, 0) + 1) * (double)(pf_scanned_span(geometry, 1) + 1);
     spread_frames(scan, moments, cell, &grid);
     pf_blur_image(pool->context, &grid,
                   fmax(0.6 * sqrt(scanned / (double)geometry->frames) / cell, 1));

@@ -2,6 +2,7 @@
 
 #include "core/exchange.h"
 #include "core/optics.h"
+#include "core/orthogonal.h"
 #include "core/passes.h"
 
 /* Multiplies by Q or its conjugate: constraints act on the probe itself, without Q. */
@@ -32,6 +33,22 @@ void pf_apply_probe_support(const pf_engine *engine, pf_field field) {
         pf_field_map(
             PF_KEEP_DISC, field,
             (pf_field_op){.a = field.data, .s = config->probe_support * area / M_PI, .t = 1});
+}
+
+void pf_orthogonalize_probe(pf_scan *scan) {
+    pf_pool pool = {.context = scan->comm->context};
+    const pf_space *space = &scan->probe.space;
+    int64_t bytes = pf_space_bytes(space);
+    if (space->planes == 1)
+        return;
+    pf_image probe = {pf_alloc(&pool, bytes, 1), space->planes, space->rows, space->columns};
+    pf_device_copy_now(scan->device, probe.data, scan->probe.value.data, bytes);
+    if (pf_ok(pool.context) && scan->comm->rank == 0)
+        pf_orthogonalize(&probe);
+    pf_broadcast(scan->comm, probe.data, bytes);
+    pf_device_copy_now(scan->device, scan->probe.value.data, probe.data, bytes);
+    scan->waves_are_current = false;
+    pf_pool_clear(&pool);
 }
 
 /* Collective: the probe's centre of mass, less the frame's middle. */
@@ -82,6 +99,8 @@ void pf_center_probe(const pf_engine *engine) {
                                         (int64_t)floor(scan->geometry.side - 1 - offset[axis]) + 1};
     shift_wave(scan, scan->probe.value.data, filters);
     int64_t probe_size = scan->stream_spec.area * scan->model.probe_modes;
+    if (!scan->waves_are_current)
+        return;
     for (pf_sweep sweep = pf_scan_sweep(scan, PF_READ_WAVES | PF_WRITE_WAVES);
          pf_sweep_next(&sweep);)
         for (int64_t i = 0; i < sweep.block.count * scan->model.object_modes; i++)

@@ -6,6 +6,7 @@
 #include "core/exchange.h"
 #include "core/passes.h"
 #include "engines/constraints.h"
+#include "engines/misfit.h"
 #include "engines/polynomial.h"
 
 /* The spare fields of each unknown. Its `sum` is the gradient. */
@@ -13,24 +14,16 @@ enum { LAST_GRADIENT, DIRECTION, BLUR_SCRATCH };
 enum { MOST_TRIALS = 12 };
 /* Costs that differ by less than this share cannot be told apart in single precision. */
 #define COST_RESOLUTION 1e-7
+/* Of Newton's step for the background. Object and probe move at the same time, to the same end. */
+#define BACKGROUND_STEP 0.5
 
 static void add_needs(const pf_engine_config *config, pf_needs *needs) {
     needs->likelihood = true;
+    needs->background |= config->background;
     needs->poisson |= config->ml_type == PF_ML_POISSON;
     needs->probe_spares = PF_MAX(needs->probe_spares, 2);
     needs->object_spares = PF_MAX(needs->object_spares, config->smooth_gradient > 0 ? 3 : 2);
     needs->reach = PF_MAX(needs->reach, PF_MAX(pf_blur_reach(config->smooth_gradient), 1));
-}
-
-static pf_pass likelihood_pass(const pf_engine *engine, pf_pass_kind kind) {
-    static const pf_noise noises[] = {
-        [PF_ML_GAUSSIAN] = PF_GAUSSIAN, [PF_ML_POISSON] = PF_POISSON, [PF_ML_EUCLID] = PF_EUCLID};
-    return (pf_pass){
-        .kind = kind,
-        .noise = noises[engine->config->ml_type],
-        .renormalization = (float)engine->config->intensity_renormalization,
-        .floating = engine->config->floating_intensities,
-    };
 }
 
 /* The regulariser adds this times ‖DO‖² to the cost. */
@@ -51,9 +44,11 @@ static void evaluate(pf_engine *engine) {
     pf_scan *scan = engine->scan;
     pf_unknown *object = &scan->object;
     bool weighted = engine->config->wavefield_precond;
-    pf_pass fit = likelihood_pass(engine, PF_MEASURE),
-            gradient = likelihood_pass(engine, PF_GRADIENT);
+    pf_pass fit = pf_likelihood_pass(engine, PF_MEASURE),
+            gradient = pf_likelihood_pass(engine, PF_GRADIENT);
     gradient.gradient = pf_scan_clear_object_sum(scan, weighted);
+    if (gradient.background)
+        pf_field_clear(scan->background.sum);
     for (pf_sweep sweep = pf_scan_sweep(scan, PF_READ_COUNTS); pf_sweep_next(&sweep);) {
         if (fit.floating)
             pf_scan_pass(scan, &sweep.block, &fit);
@@ -61,12 +56,15 @@ static void evaluate(pf_engine *engine) {
     }
     pf_field_add_up(object->sum, gradient.gradient.weight);
     pf_scan_take_probe_sum(scan, weighted);
-    pf_scan_totals(scan, 1, &engine->ml.data_cost);
+    if (gradient.background)
+        pf_field_add_up(scan->background.sum, NULL);
+    pf_scan_totals(scan, (pf_range){PF_SUM_COST, PF_SUM_COST + 1}, &engine->state.ml.data_cost);
 
-    engine->ml.cost = engine->ml.data_cost;
+    engine->state.ml.cost = engine->state.ml.data_cost;
     double weight = roughness_weight(engine);
     if (weight > 0) {
-        engine->ml.cost += weight * pf_field_reduce(PF_ROUGHNESS, object->value, object->value);
+        engine->state.ml.cost +=
+            weight * pf_field_reduce(PF_ROUGHNESS, object->value, object->value);
         pf_field_map(PF_ROUGHEN, object->sum,
                      (pf_field_op){.a = object->sum.data, .b = object->value.data, .s = weight});
     }
@@ -74,7 +72,9 @@ static void evaluate(pf_engine *engine) {
 
 static void start(pf_engine *engine) {
     pf_scan *scan = engine->scan;
-    engine->ml = (pf_ml_state){.smoothing = engine->config->smooth_gradient};
+    engine->state.ml = (pf_ml_state){.smoothing = engine->config->smooth_gradient};
+    if (engine->config->ml_type == PF_ML_AUTO)
+        engine->state.ml_type = pf_choose_ml_type(engine);
     scan->waves_are_current = false;
     for (int spare = LAST_GRADIENT; spare <= DIRECTION; spare++) {
         pf_field_clear(scan->object.spares[spare]);
@@ -91,13 +91,15 @@ static pf_field precondition(const pf_engine *engine, const pf_unknown *unknown,
     bool is_object = unknown == &engine->scan->object;
     if (config->wavefield_precond) {
         double damping = is_object ? config->wavefield_delta_object : config->wavefield_delta_probe;
-        pf_field_map(PF_PRECONDITION, out,
-                     (pf_field_op){.a = gradient.data, .weight = unknown->weight, .s = damping});
+        pf_field_op op = {.a = gradient.data, .weight = unknown->weight, .s = damping};
+        if (config->wavefield_damping > 0)
+            op.s += config->wavefield_damping * pf_reduce(PF_MOST_WEIGHT, &unknown->space, op);
+        pf_field_map(PF_PRECONDITION, out, op);
         gradient = out;
     }
-    if (is_object && pf_blur_reach(engine->ml.smoothing) > 0) {
+    if (is_object && pf_blur_reach(engine->state.ml.smoothing) > 0) {
         pf_field_share(gradient);
-        pf_field_blur(out, gradient, unknown->spares[BLUR_SCRATCH], engine->ml.smoothing);
+        pf_field_blur(out, gradient, unknown->spares[BLUR_SCRATCH], engine->state.ml.smoothing);
         gradient = out;
     }
     return gradient;
@@ -109,8 +111,9 @@ static double probe_scale(const pf_engine *engine, double object_norm, double pr
     if (!engine->config->scale_precond)
         return given;
     double balanced = probe_norm > 1e-5 ? given * object_norm / probe_norm : given;
-    return engine->ml.probe_was_free ? pow(engine->ml.probe_scale, 0.9) * pow(balanced, 0.1)
-                                     : balanced;
+    return engine->state.ml.probe_was_free
+               ? pow(engine->state.ml.probe_scale, 0.9) * pow(balanced, 0.1)
+               : balanced;
 }
 
 /* d = β d − scale T g. The gradient becomes the last gradient, and its room is free. */
@@ -124,7 +127,7 @@ static void turn(const pf_engine *engine, pf_unknown *unknown, double beta, doub
 }
 
 static void find_direction(pf_engine *engine) {
-    pf_ml_state *ml = &engine->ml;
+    pf_ml_state *ml = &engine->state.ml;
     pf_unknown *object = &engine->scan->object, *probe = &engine->scan->probe;
     bool probe_is_free = engine->iteration >= engine->config->probe_update_start;
     if (probe_is_free)
@@ -177,15 +180,14 @@ static step search_line(pf_engine *engine) {
         return (step){0, 0};
     double stride = exp2(fmin(-ceil(log2(length)) - 4, 100));
 
-    pf_pass line = likelihood_pass(engine, whole ? PF_FULL_LINE : PF_LINE);
+    pf_pass line = pf_likelihood_pass(engine, whole ? PF_FULL_LINE : PF_LINE);
     line.object_step = object_direction.data;
     line.probe_step = scan->probe.spares[DIRECTION].data;
     line.stride = (float)stride;
-    for (pf_sweep sweep = pf_scan_sweep(scan, PF_READ_COUNTS); pf_sweep_next(&sweep);)
-        pf_scan_pass(scan, &sweep.block, &line);
+    pf_scan_pass_all(scan, &line);
     int degree = whole ? PF_HIGHEST_DEGREE : 2;
     double terms[PF_MOST_TERMS];
-    pf_scan_totals(scan, degree + 1, terms);
+    pf_scan_totals(scan, (pf_range){0, degree + 1}, terms);
     double convex_part = terms[PF_SUM_CURVATURE], weight = roughness_weight(engine);
     terms[0] = 0;
     if (weight > 0) {
@@ -214,15 +216,29 @@ static void move_to(pf_engine *engine, double length) {
     evaluate(engine);
 }
 
+/* The background takes a step of its own, which is taken back if the first trial fails. */
+static void move_background(const pf_engine *engine, double share) {
+    pf_unknown *background = &engine->scan->background;
+    if (engine->config->background && share == 0)
+        pf_field_copy(background->value, background->before);
+    else if (engine->config->background)
+        pf_field_map(
+            PF_NEWTON, background->value,
+            (pf_field_op){.a = background->before.data, .b = background->sum.data, .s = share});
+}
+
 /* Shortens the step until it does not raise the cost. If none will do, stays where it is and
  * forgets the direction. */
 static void take_step(pf_engine *engine, step next) {
-    pf_ml_state *ml = &engine->ml;
+    pf_ml_state *ml = &engine->state.ml;
     double cost = ml->cost;
     for (int trial = 0; trial < MOST_TRIALS && next.length != 0; trial++) {
+        if (trial == 0)
+            move_background(engine, BACKGROUND_STEP);
         move_to(engine, next.length);
         if (ml->cost <= cost)
             return;
+        move_background(engine, 0);
         /* The lowest point of the parabola through the two costs, within reason. */
         double gain = -next.slope * next.length;
         next.length *= fmin(fmax(gain / (2 * (ml->cost - cost + gain)), 0.1), 0.5);
@@ -235,23 +251,10 @@ static void take_step(pf_engine *engine, step next) {
     pf_field_clear(engine->scan->probe.spares[DIRECTION]);
 }
 
-static void report_errors(pf_engine *engine) {
-    const pf_scan *scan = engine->scan;
-    double area = (double)scan->stream_spec.area;
-    double floor = engine->config->ml_type == PF_ML_POISSON ? scan->statistics.poisson_floor : 0;
-    engine->errors[PF_FOURIER_ERROR] = engine->errors[PF_EXIT_ERROR] = 0;
-    engine->errors[PF_PHOTON_ERROR] = (engine->ml.data_cost + floor) / area;
-    for (int64_t frame = 0; engine->frame_errors && frame < scan->model.frames; frame++) {
-        double *errors = engine->frame_errors[frame];
-        errors[PF_FOURIER_ERROR] = errors[PF_EXIT_ERROR] = 0;
-        errors[PF_PHOTON_ERROR] = scan->sums[PF_SUM_COST * scan->model.frames + frame] / area;
-    }
-}
-
 static void iterate(pf_engine *engine) {
-    report_errors(engine);
+    pf_report_cost(engine, engine->state.ml.data_cost);
     find_direction(engine);
     take_step(engine, search_line(engine));
 }
 
-const pf_algorithm pf_ml_algorithm = {add_needs, start, iterate};
+const pf_algorithm pf_ml_algorithm = {add_needs, start, iterate, evaluate};

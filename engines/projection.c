@@ -8,6 +8,7 @@
 #include "core/exchange.h"
 #include "core/passes.h"
 #include "engines/constraints.h"
+#include "engines/misfit.h"
 
 typedef enum { OBJECT, PROBE } unknown_name;
 
@@ -46,10 +47,6 @@ static pf_pass projection_pass(const pf_engine *engine) {
     };
 }
 
-static bool measures_photons(const pf_engine *engine) {
-    return engine->wants_errors && engine->config->compute_log_likelihood;
-}
-
 /* One sweep sums the waves for an unknown. The first also updates them, while they are at hand. */
 static void sum_waves(pf_engine *engine, unknown_name unknown, bool update_waves) {
     pf_scan *scan = engine->scan;
@@ -58,10 +55,10 @@ static void sum_waves(pf_engine *engine, unknown_name unknown, bool update_waves
         pf_scan_clear_object_sum(scan, true);
     unsigned access = PF_READ_WAVES | (update_waves ? PF_READ_COUNTS | PF_WRITE_WAVES : 0);
     for (pf_sweep sweep = pf_scan_sweep(scan, access); pf_sweep_next(&sweep);) {
-        if (update_waves && measures_photons(engine))
-            pf_scan_pass(scan, &sweep.block, &(pf_pass){.kind = PF_MEASURE});
-        if (update_waves)
+        if (update_waves) {
+            pf_measure_photons(engine, &sweep.block);
             pf_scan_pass(scan, &sweep.block, &project);
+        }
         (unknown == OBJECT ? pf_scan_add_to_object : pf_scan_add_to_probe)(scan, &sweep.block);
     }
 }
@@ -71,7 +68,7 @@ static void update_object(pf_engine *engine, bool update_waves) {
     pf_scan *scan = engine->scan;
     pf_unknown *object = &scan->object;
     sum_waves(engine, OBJECT, update_waves);
-    pf_field_add_up(object->sum, object->weight);
+    pf_scan_take_object_sum(scan);
 
     pf_field prior = config->obj_smooth_std > 0 ? object->spares[0] : object->value;
     if (config->obj_smooth_std > 0)
@@ -126,22 +123,6 @@ static void overlap_loop(pf_engine *engine) {
     }
 }
 
-static void report_errors(pf_engine *engine) {
-    static const int rows[PF_ERRORS] = {PF_SUM_FOURIER, PF_SUM_PHOTON, PF_SUM_EXIT};
-    pf_scan *scan = engine->scan;
-    int count = measures_photons(engine) ? 3 : 2;
-    double totals[PF_ERRORS];
-    pf_scan_totals(scan, count, totals);
-    for (int error = 0; error < PF_ERRORS; error++) {
-        double divisor = error == PF_FOURIER_ERROR ? 1 : (double)scan->stream_spec.area;
-        bool measured = rows[error] < count;
-        const double *of_frames = scan->sums + rows[error] * scan->model.frames;
-        engine->errors[error] = measured ? totals[rows[error]] / divisor : 0;
-        for (int64_t frame = 0; engine->frame_errors && frame < scan->model.frames; frame++)
-            engine->frame_errors[frame][error] = measured ? of_frames[frame] / divisor : 0;
-    }
-}
-
 static void iterate(pf_engine *engine) {
     if (engine->iteration < engine->config->probe_update_start)
         update_object(engine, true);
@@ -149,7 +130,7 @@ static void iterate(pf_engine *engine) {
         overlap_loop(engine);
     pf_center_probe(engine);
     if (engine->wants_errors)
-        report_errors(engine);
+        pf_report_projection_errors(engine);
 }
 
 const pf_algorithm pf_projection_algorithm = {add_needs, start, iterate};

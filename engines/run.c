@@ -1,23 +1,42 @@
 #include "engines/run.h"
 
+#include "engines/constraints.h"
+#include "engines/refinement.h"
+
 #include <string.h>
 
+enum { STALL_RECORDS = 10 };
+
 static const pf_algorithm *algorithm_of(const pf_engine_config *config) {
-    return config->kind == PF_ML ? &pf_ml_algorithm : &pf_projection_algorithm;
+    static const pf_algorithm *const algorithms[] = {
+        [PF_DM] = &pf_projection_algorithm,   [PF_RAAR] = &pf_projection_algorithm,
+        [PF_ML] = &pf_ml_algorithm,           [PF_LSQML] = &pf_minibatch_algorithm,
+        [PF_EPIE] = &pf_sequential_algorithm, [PF_SDR] = &pf_sequential_algorithm,
+    };
+    return algorithms[config->kind];
+}
+
+static void add_needs(const pf_engine_config *config, pf_needs *needs) {
+    algorithm_of(config)->add_needs(config, needs);
+    pf_add_refinement_needs(config, needs);
+}
+
+pf_needs pf_needs_of_engine(const pf_engine_config *config) {
+    pf_needs needs = {0};
+    add_needs(config, &needs);
+    return needs;
 }
 
 pf_needs pf_needs_of(const pf_config *config) {
     pf_needs needs = {0};
-    for (int64_t i = 0; i < config->engines.count; i++) {
-        const pf_engine_config *engine = pf_engine_config_at(config, i);
-        algorithm_of(engine)->add_needs(engine, &needs);
-    }
+    for (int64_t i = 0; i < config->engines.count; i++)
+        add_needs(pf_engine_config_at(config, i), &needs);
     return needs;
 }
 
-int64_t pf_run_length(const pf_config *config) {
+int64_t pf_run_length(const pf_config *config, int64_t first) {
     int64_t length = 0;
-    for (int64_t i = 0; i < config->engines.count; i++)
+    for (int64_t i = first; i < config->engines.count; i++)
         length += pf_engine_config_at(config, i)->numiter;
     return length;
 }
@@ -33,6 +52,8 @@ bool pf_run_open(pf_run *run, const pf_config *config, pf_scan *scans) {
         .pool = pool,
         .comm = scans->comm,
         .engines = PF_NEW(pool, pf_engine, count),
+        .lengths = PF_NEW(pool, int64_t, config->engines.count),
+        .ml_types = PF_NEW(pool, int, config->engines.count *count),
         .frame_errors = records_frames ? PF_NEW(pool, pf_frame_errors *, count) : NULL,
         .latest = {.engine = "None", .errors = {NAN, NAN, NAN}},
     };
@@ -44,7 +65,7 @@ bool pf_run_open(pf_run *run, const pf_config *config, pf_scan *scans) {
     return pf_ok(pool->context);
 }
 
-static void keep_record(pf_run *run) {
+void pf_run_add_record(pf_run *run, pf_record record) {
     if (run->record_count == run->record_capacity) {
         int64_t capacity = 2 * run->record_capacity + 256;
         pf_record *records = PF_NEW(run->pool, pf_record, capacity);
@@ -55,7 +76,7 @@ static void keep_record(pf_run *run) {
         run->records = records;
         run->record_capacity = capacity;
     }
-    run->records[run->record_count++] = run->latest;
+    run->records[run->record_count++] = record;
 }
 
 static bool is_finite(const pf_engine *engine) {
@@ -67,8 +88,8 @@ static bool is_finite(const pf_engine *engine) {
 }
 
 static void copy_estimate(pf_scan *scan, bool back) {
-    pf_unknown *unknowns[] = {&scan->object, &scan->probe};
-    for (int i = 0; i < PF_COUNT(unknowns); i++)
+    pf_unknown *unknowns[PF_MOST_UNKNOWNS];
+    for (int i = 0, count = pf_scan_unknowns(scan, unknowns); i < count; i++)
         pf_field_copy(back ? unknowns[i]->value : unknowns[i]->before,
                       back ? unknowns[i]->before : unknowns[i]->value);
 }
@@ -84,45 +105,101 @@ static void note_errors(pf_run *run) {
             run->latest.errors[error] += run->engines[i].errors[error] / frames;
     run->latest.seconds = run->group_seconds;
     run->group_seconds = 0;
-    keep_record(run);
+    pf_run_add_record(run, run->latest);
+}
+
+/* The error that an engine lowers: the first, but likelihood engines have only the second. */
+static double main_error(const pf_record *record) {
+    return record->errors[record->errors[PF_FOURIER_ERROR] == 0];
+}
+
+static bool has_stalled(const pf_run *run, const pf_engine_config *config) {
+    double earlier = 0, later = 0;
+    if (isnan(config->stop_tolerance) || !pf_ok(run->comm->context) ||
+        run->iteration / config->numiter_contiguous < 2L * STALL_RECORDS)
+        return false;
+    for (const pf_record *end = run->records + run->record_count, *at = end - STALL_RECORDS;
+         at < end; at++) {
+        earlier += main_error(at - STALL_RECORDS);
+        later += main_error(at);
+    }
+    return later >= (1 - config->stop_tolerance) * earlier;
+}
+
+/* Tells a scan's engine where the run is. */
+static pf_engine *engine_for(pf_run *run, int64_t scan) {
+    pf_engine *engine = &run->engines[scan];
+    engine->config = pf_engine_config_at(run->config, run->engine_index);
+    engine->frame_errors = engine->config->record_local_error ? run->frame_errors[scan] : NULL;
+    engine->iteration = run->iteration;
+    engine->random = pf_random_branch(engine->scan->random, (uint64_t)run->iterations);
+    engine->wants_errors = (run->iteration + 1) % engine->config->numiter_contiguous == 0;
+    return engine;
+}
+
+static void refresh(pf_engine *engine) {
+    if (algorithm_of(engine->config)->refresh)
+        algorithm_of(engine->config)->refresh(engine);
+}
+
+void pf_run_refresh(pf_run *run) {
+    for (int64_t i = 0; run->iteration > 0 && i < run->config->scans.count; i++)
+        refresh(engine_for(run, i));
+}
+
+/* Returns whether all is still finite. */
+static bool iterate(pf_run *run, int64_t scan) {
+    pf_engine *engine = engine_for(run, scan);
+    const pf_algorithm *algorithm = algorithm_of(engine->config);
+    copy_estimate(engine->scan, false);
+    if (run->iteration == 0) {
+        engine->state = (pf_engine_state){.ml_type = engine->config->ml_type};
+        memset(engine->errors, 0, sizeof engine->errors);
+        algorithm->start(engine);
+        pf_start_refinement(engine);
+        run->ml_types[run->engine_index * run->config->scans.count + scan] =
+            (int)engine->state.ml_type;
+    }
+    algorithm->iterate(engine);
+    return is_finite(engine);
+}
+
+static void end_engine(pf_run *run, const pf_engine_config *config) {
+    if (run->iteration < config->numiter)
+        pf_log(run->comm->context, PF_LOG_INFO, "%s stopped improving after %lld iterations",
+               config->is.name, (long long)run->iteration);
+    for (int64_t i = 0; config->orthogonalize_probe && i < run->config->scans.count; i++)
+        pf_orthogonalize_probe(run->engines[i].scan);
+    run->engine_index++;
+    run->iteration = 0;
 }
 
 bool pf_run_step(pf_run *run) {
     const pf_engine_config *config = pf_engine_config_at(run->config, run->engine_index);
-    const pf_algorithm *algorithm = algorithm_of(config);
     int64_t scans = run->config->scans.count;
-    bool recorded = (run->iteration + 1) % config->numiter_contiguous == 0, finite = true;
+    bool finite = true;
     double started = pf_seconds();
-    for (int64_t i = 0; i < scans; i++) {
-        pf_engine *engine = &run->engines[i];
-        if (run->iteration == 0) {
-            *engine = (pf_engine){config, engine->scan};
-            engine->frame_errors = config->record_local_error ? run->frame_errors[i] : NULL;
-            algorithm->start(engine);
-        }
-        engine->iteration = run->iteration;
-        engine->wants_errors = recorded;
-        copy_estimate(engine->scan, false);
-        algorithm->iterate(engine);
-        finite &= is_finite(engine);
-    }
-    for (int64_t i = 0; !finite && i < scans; i++)
-        copy_estimate(run->engines[i].scan, true);
+    for (int64_t i = 0; i < scans; i++)
+        finite &= iterate(run, i);
+    for (int64_t i = 0; i < scans; i++)
+        if (!finite)
+            copy_estimate(run->engines[i].scan, true);
+        else if (pf_refine_positions(&run->engines[i]))
+            refresh(&run->engines[i]);
     if (!finite)
         return !pf_ok(run->comm->context);
 
     double seconds = pf_seconds() - started;
+    bool recorded = run->engines->wants_errors;
     run->seconds += seconds;
     run->group_seconds += seconds;
     run->latest.engine = config->is.name;
     run->latest.numiter = config->numiter;
-    run->latest.iteration = ++run->iteration;
+    run->latest.iteration = run->lengths[run->engine_index] = ++run->iteration;
     run->latest.iterations = ++run->iterations;
     if (recorded)
         note_errors(run);
-    if (run->iteration == config->numiter) {
-        run->engine_index++;
-        run->iteration = 0;
-    }
+    if (run->iteration == config->numiter || (recorded && has_stalled(run, config)))
+        end_engine(run, config);
     return true;
 }

@@ -11,6 +11,8 @@ typedef struct {
     pf_engine *engines;             /* one for each scan */
     int64_t engine_index;           /* of the next iteration */
     int64_t iteration, iterations;  /* done: within that engine, and in all */
+    int64_t *lengths;               /* the iterations that each engine has done */
+    int *ml_types;                  /* (engines, scans): what each likelihood engine went by */
     pf_frame_errors **frame_errors; /* for each scan, if any engine records them */
     pf_record *records;
     int64_t record_count, record_capacity;
@@ -21,14 +23,22 @@ typedef struct {
 
 pf_needs pf_needs_of(const pf_config *config);
 
+/* What one engine needs by itself. */
+pf_needs pf_needs_of_engine(const pf_engine_config *config);
+
 bool pf_run_open(pf_run *run, const pf_config *config, pf_scan *scans);
 
 static inline bool pf_run_is_finished(const pf_run *run) {
     return run->engine_index == run->config->engines.count;
 }
 
-/* The iterations of all engines. */
-int64_t pf_run_length(const pf_config *config);
+/* The most iterations that the engines from `first` on may do. */
+int64_t pf_run_length(const pf_config *config, int64_t first);
+
+void pf_run_add_record(pf_run *run, pf_record record);
+
+/* Collective: gets the engines going again, once counters, states and fields have been put back. */
+void pf_run_refresh(pf_run *run);
 
 /* Collective: one iteration. Returns false if it turned non-finite, with the estimate put back as
  * it was before and no failure recorded, so that it can still be saved. */

@@ -22,6 +22,7 @@ typedef struct {
     int64_t frames;
     const double (*positions_m)[2];
     const double (*frame_errors)[3]; /* or NULL */
+    const float *background;         /* (side, side), or NULL */
 } pf_scan_result;
 
 /* One entry of the log of errors. */

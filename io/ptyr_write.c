@@ -120,21 +120,30 @@ static void write_runtime(pf_writer *writer, hid_t content, const pf_result *res
     pf_h5_close(runtime);
 }
 
+/* One scan's array, in a group that is made when it is first needed. */
+static void write_extra(pf_writer *writer, hid_t ours, const char *name, const char *id,
+                        hid_t element, const int64_t shape[2], const void *data) {
+    if (!data)
+        return;
+    hid_t group = pf_h5_exists(ours, name) ? H5Gopen2(ours, name, H5P_DEFAULT)
+                                           : pf_write_group(writer, ours, name, "dict");
+    pf_write_array(writer, group, id, "array", element, 2, shape, data);
+    pf_h5_close(group);
+}
+
 static void write_ours(pf_writer *writer, const pf_result *result) {
-    hid_t ours = pf_write_group(writer, writer->file, "ptyforge", "dict"), errors = -1;
+    hid_t ours = pf_write_group(writer, writer->file, "ptyforge", "dict");
     pf_write_integer(writer, ours, "format_version", PF_FORMAT_VERSION);
     PF_EACH (member, result->ours)
         pf_write_value(writer, ours, member->name, member);
     for (const pf_scan_result *scan = result->scans; scan < result->scans + result->scan_count;
          scan++) {
-        if (!scan->frame_errors)
-            continue;
-        if (errors < 0)
-            errors = pf_write_group(writer, ours, "frame_errors", "dict");
-        pf_write_array(writer, errors, scan->id, "array", H5T_NATIVE_DOUBLE, 2,
-                       (int64_t[]){scan->frames, 3}, scan->frame_errors);
+        int64_t side = scan->probe.image.rows;
+        write_extra(writer, ours, "frame_errors", scan->id, H5T_NATIVE_DOUBLE,
+                    (int64_t[]){scan->frames, 3}, scan->frame_errors);
+        write_extra(writer, ours, "background", scan->id, H5T_NATIVE_FLOAT, (int64_t[]){side, side},
+                    scan->background);
     }
-    pf_h5_close(errors);
     pf_h5_close(ours);
 }
 

@@ -65,3 +65,9 @@ void pf_device_copy_now(pf_device *device, void *to, const void *from, int64_t b
     device->backend->copy(device, PF_COMPUTE, to, from, bytes);
     device->backend->finish(device, PF_COMPUTE);
 }
+
+void *pf_device_upload(pf_device *device, const void *data, int64_t bytes) {
+    void *copy = pf_device_alloc(device, PF_ON_DEVICE, bytes);
+    pf_device_copy_now(device, copy, data, bytes);
+    return copy;
+}

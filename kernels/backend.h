@@ -7,7 +7,7 @@
 
 #include "base/pool.h"
 #include "kernels/field_op.h"
-#include "kernels/pass.h"
+#include "kernels/patch.h"
 
 typedef struct pf_device pf_device;
 typedef struct pf_plan pf_plan;
@@ -61,6 +61,8 @@ typedef struct {
     /* The plan keeps Σ conj(O) wave and Σ |O|²; taking them starts them anew. */
     void (*add_to_probe)(pf_plan *plan, const pf_task *task);
     void (*take_probe_sum)(pf_plan *plan, pf_complex *sum, float *weight);
+    void (*gather)(pf_plan *plan, const pf_patch_op *op);
+    void (*scatter)(pf_plan *plan, const pf_patch_op *op);
     /* An unscaled DFT of each probe mode, in place. */
     void (*transform_probe)(pf_plan *plan, pf_complex *probe, bool inverse);
 
@@ -88,6 +90,9 @@ void pf_device_close(pf_device *device);
 /* Memory with undefined contents, counted against the limit. NULL after any failure. */
 void *pf_device_alloc(pf_device *device, pf_memory memory, int64_t bytes);
 void pf_device_free(pf_device *device, void *data);
+
+/* New memory on the device, with those contents. */
+void *pf_device_upload(pf_device *device, const void *data, int64_t bytes);
 
 /* A copy that is ordered with the computing, and is over when this returns. */
 void pf_device_copy_now(pf_device *device, void *to, const void *from, int64_t bytes);

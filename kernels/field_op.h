@@ -12,6 +12,10 @@ typedef enum {
     PF_PRECONDITION, /* out = a / sqrt(weight + s) */
     PF_ROUGHEN,      /* out = a + s DᵀD b */
     PF_FILTER,       /* out = a, filtered along one axis */
+    PF_DESCEND,      /* out = b + t a / (u weight + s); b may be NULL */
+    PF_ADD_LIT,      /* out = a + s weight b */
+    PF_ADD_LAYERS,   /* out = a + the `layers` planes of b, in their order */
+    PF_NEWTON,       /* out = max(a − s slope / 2 curvature, 0), with b = (slope, curvature) */
     PF_ADD_REALS,    /* reals_out += weight, in one plane */
 } pf_map_kind;
 
@@ -19,7 +23,16 @@ typedef enum {
     PF_DOT,       /* ⟨a, b⟩ */
     PF_DISTANCE,  /* ‖a − b‖² */
     PF_ROUGHNESS, /* ⟨Da, Db⟩ */
+    PF_GAIN,      /* ⟨a, d⟩, with d = a / (weight + s) */
+    PF_BEND,      /* ⟨d, weight d⟩ */
+    /* Not sums, but the greatest pixel: */
+    PF_MOST_WEIGHT,
+    PF_MOST_NORM, /* of |a|², added over the planes */
 } pf_reduce_kind;
+
+PF_INLINE double pf_reduce_two(pf_reduce_kind kind, double a, double b) {
+    return kind >= PF_MOST_WEIGHT ? PF_MAX(a, b) : a + b;
+}
 
 /* out(n) = Σ taps[i] a(n + offset + i), with a mirrored at its edges. */
 typedef struct {
@@ -36,7 +49,8 @@ typedef struct {
     const pf_complex *a, *b;
     const float *weight;
     float *reals_out;
-    double s, t;
+    double s, t, u;
+    int64_t layers;
     float least, most; /* modulus, for PF_AVERAGE */
     pf_filter filter;
     pf_range summed; /* the rows that a reduction covers */
@@ -95,6 +109,18 @@ PF_INLINE bool pf_is_kept(pf_map_kind kind, const pf_field_op *op, int64_t y, in
     return (double)(u * u + v * v) < 4 * op->s;
 }
 
+/* 1 / light, and 0 where there is none. */
+PF_INLINE float pf_per_light(float light) {
+    return light > 1e-30f ? 1 / light : 0;
+}
+
+PF_INLINE pf_complex pf_with_layers(const pf_field_op *op, int64_t flat) {
+    pf_complex sum = op->a[flat];
+    for (int64_t layer = 0; layer < op->layers; layer++)
+        sum = pf_add(sum, op->b[layer * op->rows * op->columns + flat]);
+    return sum;
+}
+
 /* One pixel of the result; for any kind but PF_ADD_REALS. */
 PF_INLINE pf_complex pf_mapped(pf_map_kind kind, const pf_field_op *op, int64_t plane, int64_t y,
                                int64_t x) {
@@ -117,6 +143,19 @@ PF_INLINE pf_complex pf_mapped(pf_map_kind kind, const pf_field_op *op, int64_t 
     }
     case PF_ROUGHEN:
         return pf_mix(1, op->a[at], (float)op->s, pf_laplacian(op, op->b + at, y, x));
+    case PF_DESCEND: {
+        float step = (float)op->t * pf_per_light((float)op->u * op->weight[flat] + (float)op->s);
+        return op->b ? pf_mix(1, op->b[at], step, op->a[at]) : pf_scale(step, op->a[at]);
+    }
+    case PF_ADD_LIT:
+        return pf_mix(1, op->a[at], (float)op->s * op->weight[flat], op->b[at]);
+    case PF_ADD_LAYERS:
+        return pf_with_layers(op, flat);
+    case PF_NEWTON: {
+        /* A cost that rises and does not bend comes from counts that are all 0. */
+        float slope = op->b[at].re, curvature = PF_MAX(op->b[at].im, 1e-30f);
+        return pf_make(fmaxf(op->a[at].re - (float)op->s * slope / (2 * curvature), 0), 0);
+    }
     default:
         return pf_filtered(op, at, y, x);
     }
@@ -128,8 +167,21 @@ PF_INLINE double pf_wide_dot(pf_complex a, pf_complex b) {
 
 PF_INLINE double pf_reduce_pixel(pf_reduce_kind kind, const pf_field_op *op, int64_t plane,
                                  int64_t y, int64_t x) {
-    int64_t at = (plane * op->rows + y) * op->columns + x;
-    pf_complex a = op->a[at], b = op->b[at];
+    int64_t flat = y * op->columns + x, at = plane * op->rows * op->columns + flat;
+    if (kind == PF_MOST_WEIGHT)
+        return op->weight[flat];
+    if (kind == PF_MOST_NORM) {
+        float norm = 0;
+        for (int64_t other = 0; other < op->planes; other++)
+            norm += pf_norm(op->a[other * op->rows * op->columns + flat]);
+        return norm;
+    }
+    pf_complex a = op->a[at];
+    if (kind == PF_GAIN || kind == PF_BEND) {
+        float light = op->weight[flat], step = pf_per_light(light + (float)op->s);
+        return pf_wide_dot(pf_scale(step, a), pf_scale(kind == PF_GAIN ? 1 : light * step, a));
+    }
+    pf_complex b = op->b[at];
     if (kind == PF_DOT)
         return pf_wide_dot(a, b);
     if (kind == PF_DISTANCE)

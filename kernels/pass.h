@@ -17,6 +17,7 @@ enum {
     PF_SUM_COST = 0, /* after a gradient */
     PF_SUM_CURVATURE =
         0, /* after a line pass: the part of C2 that cannot be negative; C1.. follow */
+    PF_SUM_SLOPE = 1,
     PF_MOST_TERMS = 9,
     PF_SUM_FIT = PF_MOST_TERMS, /* the floating scale's numerator, then its denominator */
     PF_SUM_VALID = PF_SUM_FIT + 2,
@@ -31,6 +32,7 @@ typedef struct {
     const pf_complex *probe;    /* (probe_modes, side, side), times Q in the far field */
     const pf_complex *object;   /* (object_modes, rows, columns) */
     int64_t rows, columns, frames;
+    int64_t skipped; /* frames before frame 0, if this is a part; sums take their order from it */
     const pf_corner *corners;  /* (frames) */
     const int64_t *row_starts; /* (rows + 1): the first frame whose corner is in or below a row */
     double *sums;              /* (PF_SUM_ROWS, frames) */
@@ -57,7 +59,7 @@ typedef struct {
 
 typedef enum {
     PF_PROJECT,   /* update the exit waves */
-    PF_MEASURE,   /* the photon error, or the floating scales */
+    PF_MEASURE,   /* the cost alone, or the floating scales */
     PF_GRADIENT,  /* the cost; adds its gradient to the object and probe sums */
     PF_LINE,      /* the cost along a direction, to second order */
     PF_FULL_LINE, /* the same to eighth order */
@@ -77,6 +79,10 @@ typedef struct {
     pf_object_sum gradient;
     const pf_complex *object_step, *probe_step; /* the direction, to be multiplied by `stride` */
     float stride;
+    float count_offset; /* PF_EUCLID adds it to model and count, before their roots are taken */
+    /* (side, side), in the real parts; may be NULL. It needs a plan without fusion. */
+    const pf_complex *background;
+    pf_complex *responses; /* (count, side, side): a gradient pass with one leaves them there */
 } pf_pass;
 
 typedef struct {

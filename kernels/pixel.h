@@ -9,7 +9,6 @@
 
 #ifdef __CUDACC__
 #define PF_PIXEL static __device__ __forceinline__
-#define PF_UNROLL _Pragma("unroll")
 /* The hardware's own operations are good to 2 ulp, and several times cheaper than IEEE's. */
 PF_PIXEL float pf_divide(float a, float b) {
     return __fdividef(a, b);
@@ -26,7 +25,6 @@ PF_PIXEL pf_complex pf_fetch(const pf_complex *address) {
 }
 #else
 #define PF_PIXEL PF_INLINE
-#define PF_UNROLL
 PF_PIXEL float pf_divide(float a, float b) {
     return a / b;
 }
@@ -141,6 +139,7 @@ PF_PIXEL pf_complex pf_wave_out(const pf_task *task, pf_row row, int x, float we
 /* The model's intensity as a polynomial in the step τ. */
 typedef struct {
     float of[5];
+    float background; /* on top of that, whatever the step and the frame's scale */
 } pf_moments;
 
 /* A mode adds its share in two steps, so that the `second` of its three waves may come last. */
@@ -229,14 +228,22 @@ PF_PIXEL pf_misfit pf_misfit_of(pf_noise noise, float renormalization, float mod
 typedef struct {
     float factor;               /* for every mode, before the way back */
     float terms[PF_MOST_TERMS]; /* to be summed over the frame */
+    pf_complex response;        /* of the cost to the background: slope and curvature */
 } pf_detection;
 
-/* The numerator and denominator of the scale that lowers the cost most. */
+/* The numerator and denominator of the scale that lowers the cost most. With a background, only the
+ * Gaussian cost has such a form. */
 PF_PIXEL void pf_fit_terms(pf_noise noise, float renormalization, float model, float count,
-                           float *terms) {
+                           float background, float *terms) {
     float weight = noise == PF_GAUSSIAN ? pf_gaussian_weight(renormalization, count) * model : 1;
-    terms[0] = noise == PF_EUCLID ? pf_root(model) * pf_root(count) : weight * count;
+    terms[0] = noise == PF_EUCLID ? pf_root(model) * pf_root(count) : weight * (count - background);
     terms[1] = weight * model;
+}
+
+PF_PIXEL pf_misfit pf_pass_misfit(pf_noise noise, const pf_pass *pass, float model, float count) {
+    return noise == PF_EUCLID
+               ? pf_misfit_of(noise, 1, model + pass->count_offset, count + pass->count_offset)
+               : pf_misfit_of(noise, pass->renormalization, model, count);
 }
 
 /* The coefficients of slope δ + curvature δ², where δ(τ) is the change in intensity. */
@@ -258,21 +265,22 @@ PF_PIXEL pf_detection pf_detect(pf_pass_kind kind, pf_noise noise, const pf_task
                                 pf_moments moments, float count, float scale) {
     pf_detection found = {0, {0}};
     bool valid = count >= 0;
-    float model = moments.of[0], renormalization = task->pass.renormalization;
+    float model = moments.of[0];
     count = valid ? count : 0;
     if (kind == PF_PROJECT) {
         float amplitude = pf_root(model), measured = pf_root(count);
         found.terms[0] = scale * (amplitude - measured) * (amplitude - measured);
         found.factor = pf_divide(measured - amplitude, amplitude + 1e-10f);
     } else if (kind == PF_MEASURE && task->pass.floating) {
-        pf_fit_terms(noise, renormalization, model, count, found.terms);
-    } else if (kind == PF_MEASURE) {
-        found.terms[0] = pf_misfit_of(PF_GAUSSIAN, 1, model, count).cost;
+        pf_fit_terms(noise, task->pass.renormalization, model, count, moments.background,
+                     found.terms);
     } else {
-        pf_misfit misfit = pf_misfit_of(noise, renormalization, scale * model, count);
-        if (kind == PF_GRADIENT) {
+        pf_misfit misfit =
+            pf_pass_misfit(noise, &task->pass, scale * model + moments.background, count);
+        if (PF_INPUTS(kind) == 1) {
             found.terms[0] = misfit.cost;
             found.factor = scale * misfit.slope;
+            found.response = pf_make(valid ? misfit.slope : 0, valid ? misfit.curvature : 0);
         } else {
             pf_line_terms(kind, misfit, moments, scale, found.terms);
         }

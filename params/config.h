@@ -20,8 +20,10 @@ typedef enum { PF_FLAT_MODEL, PF_RECON_MODEL, PF_STXM_MODEL } pf_start_model;
 typedef enum { PF_NO_FORM, PF_CIRCLE, PF_RECTANGLE } pf_aperture_form;
 typedef enum { PF_FULL_SCAN = 1, PF_VANILLA_SCAN } pf_scan_model;
 typedef enum { PF_FAR_FIELD, PF_NEAR_FIELD } pf_propagation;
-typedef enum { PF_DM = 1, PF_RAAR, PF_ML } pf_engine_kind;
-typedef enum { PF_ML_GAUSSIAN, PF_ML_POISSON, PF_ML_EUCLID } pf_ml_type;
+typedef enum { PF_DM = 1, PF_RAAR, PF_ML, PF_LSQML, PF_EPIE, PF_SDR } pf_engine_kind;
+typedef enum { PF_ML_GAUSSIAN, PF_ML_POISSON, PF_ML_EUCLID, PF_ML_ANSCOMBE, PF_ML_AUTO } pf_ml_type;
+typedef enum { PF_ANNEALING = 1, PF_GRID_SEARCH, PF_GRADIENT_METHOD } pf_refinement_method;
+typedef enum { PF_FOURIER_METRIC, PF_PHOTON_METRIC } pf_refinement_metric;
 typedef enum { PF_QUADRATIC_LINE, PF_WHOLE_LINE } pf_line_order;
 typedef enum { PF_AUTO_DEVICE, PF_CPU_DEVICE, PF_CUDA_DEVICE } pf_device_type;
 typedef enum { PF_AUTO_KERNELS, PF_LINE_KERNELS, PF_CUFFT_KERNELS } pf_kernel_choice;
@@ -76,6 +78,7 @@ typedef struct {
     pf_labelled is;
     int model;       /* pf_scan_model */
     int propagation; /* pf_propagation */
+    bool subpixel;
     pf_coherence_config coherence;
     pf_illumination_config illumination;
     pf_sample_config sample;
@@ -84,11 +87,23 @@ typedef struct {
 } pf_scan_config;
 
 typedef struct {
+    pf_presence presence;
+    int method; /* pf_refinement_method */
+    int metric; /* pf_refinement_metric */
+    int64_t start, stop, interval, nshifts;
+    double amplitude_m, max_shift_m;
+    bool amplitude_decay;
+} pf_refinement_config;
+
+typedef struct {
     pf_labelled is;
     int kind; /* pf_engine_kind */
     int64_t numiter, numiter_contiguous, probe_update_start;
     double probe_support, probe_fourier_support;
-    bool record_local_error;
+    bool record_local_error, orthogonalize_probe;
+    double stop_tolerance;
+    pf_refinement_config refinement;
+    bool refines; /* the short form; after validation, whether it is on at all */
 
     double alpha, beta, fourier_power_bound, fourier_relax_factor, overlap_converge_factor;
     double object_inertia, probe_inertia, obj_smooth_std, probe_center_tol, clip_object[2];
@@ -100,12 +115,21 @@ typedef struct {
     bool floating_intensities, reg_del2, scale_precond, wavefield_precond;
     double intensity_renormalization, reg_del2_amplitude, smooth_gradient, smooth_gradient_decay;
     double scale_probe_object, wavefield_delta_object, wavefield_delta_probe;
+    double wavefield_damping;
+    bool background;
+
+    int64_t batches;
+    double step, step_half_life, momentum;
+
+    double sigma, tau, beta_object, beta_probe;
+    bool object_norm_is_global;
 } pf_engine_config;
 
 typedef struct {
     pf_presence presence;
     bool active;
     int64_t interval;
+    double seconds;
     const char *rfile;
 } pf_autosave_config;
 
@@ -149,6 +173,9 @@ static inline const pf_scan_config *pf_scan_config_at(const pf_config *config, i
 static inline const pf_engine_config *pf_engine_config_at(const pf_config *config, int64_t index) {
     return (const pf_engine_config *)config->engines.items + index;
 }
+
+/* The `engines` of a config that has none, as JSON. */
+extern const char pf_default_recipe[];
 
 /* Checks a bare parameter tree. Returns NULL with one failure that lists every fault. Relative
  * input paths are looked for in the working directory, then in `folder` (may be NULL). */

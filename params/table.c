@@ -56,6 +56,12 @@ static const pf_key device_keys[] = {
 };
 #undef IN
 
+const char pf_default_recipe[] =
+    "{\"engine00\": {\"name\": \"LSQML\", \"numiter\": 500, \"stop_tolerance\": 0.001}, "
+    "\"engine01\": {\"name\": \"ML\", \"numiter\": 300, \"stop_tolerance\": 0.0005, "
+    "\"ML_type\": \"auto\", \"wavefield_precond\": true, \"wavefield_damping\": 0.01, "
+    "\"probe_update_start\": 0, \"probe_support\": null, \"orthogonalize_probe\": true}}";
+
 #define IN pf_config
 const pf_key pf_root_keys[] = {
     KEY("verbose_level", CHOICE, log_level, DEFAULT("error"),
@@ -81,9 +87,9 @@ const pf_key pf_root_keys[] = {
     KEY("scans", LABELLED, scans, .keys = pf_scan_keys, .size = sizeof(pf_scan_config),
         .flags = PF_KEY_REQUIRED, HELP("Each scan has its own probe and object.")),
     KEY("engines", LABELLED, engines, .keys = pf_engine_keys, .size = sizeof(pf_engine_config),
-        .fallback = "{\"engine00\": {\"name\": \"DM\", \"numiter\": 100}, "
-                    "\"engine01\": {\"name\": \"ML\", \"numiter\": 100}}",
-        HELP("They run one after another, in the order of their labels as text.")),
+        .fallback = pf_default_recipe,
+        HELP("They run one after another, in the order of their labels as text. The default is a "
+             "recipe for any data.")),
     IDLE("min_frames_for_recon", DEFAULT(0), HELP("all frames are loaded before the first iteration")),
     IDLE("ipython_kernel", DEFAULT(false), HELP("there is no Python kernel")),
     IDLE("dry_run", DEFAULT(false), UNUSED_IN_PTYPY),

@@ -120,6 +120,8 @@ const pf_key pf_scan_keys[] = {
     KEY("propagation", CHOICE, propagation, DEFAULT("farfield"),
         ONE_OF({"farfield", PF_FAR_FIELD}, {"nearfield", PF_NEAR_FIELD}),
         HELP("From the sample to the detector.")),
+    KEY("subpixel", BOOL, subpixel, DEFAULT(false), .flags = PF_KEY_OURS,
+        HELP("Interpolate the object at each position, rather than round that to a pixel.")),
     KEY("data", TREE, data, .keys = pf_data_keys, .flags = PF_KEY_REQUIRED,
         HELP("The frames, their positions and the geometry.")),
     KEY("coherence", TREE, coherence, .keys = coherence_keys, .only = FULL, HELP("Modes.")),

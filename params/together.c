@@ -164,6 +164,36 @@ static void check_scan(block at, const pf_value *given, pf_scan_config *scan) {
             pf_note_not_built(at.validator, path_in(at, "tags"), "\"empty\"");
 }
 
+static void check_refinement(block at, pf_engine_config *engine) {
+    pf_refinement_config *refinement = &engine->refinement;
+    bool gradient = refinement->method == PF_GRADIENT_METHOD;
+    engine->refines |= gradient || refinement->start != PF_UNSET || refinement->stop != PF_UNSET;
+    if (!engine->refines && refinement->presence == PF_GIVEN)
+        pf_note_no_effect(at.validator, path_in(at, "position_refinement"),
+                          "it has neither \"start\" nor \"stop\"");
+    refinement->start = refinement->start == PF_UNSET ? 0 : refinement->start;
+    refinement->stop = refinement->stop == PF_UNSET ? engine->numiter : refinement->stop;
+    if (isnan(refinement->max_shift_m))
+        refinement->max_shift_m = gradient ? INFINITY : 2e-6;
+    if (engine->refines && refinement->start >= PF_MIN(refinement->stop, engine->numiter))
+        pf_note_no_effect(at.validator, path_in(at, "position_refinement"),
+                          "\"start\" is not before \"stop\" and \"numiter\"");
+}
+
+static void check_likelihood(block at, const pf_engine_config *engine) {
+    bool offset = engine->ml_type == PF_ML_ANSCOMBE || engine->ml_type == PF_ML_AUTO;
+    if (engine->floating_intensities && offset)
+        fault_in(at, "floating_intensities",
+                 "it needs the ML_type \"gaussian\", \"poisson\" or \"euclid\"");
+    else if (engine->floating_intensities && engine->background &&
+             engine->ml_type != PF_ML_GAUSSIAN)
+        fault_in(at, "floating_intensities",
+                 "with a background, it needs the ML_type \"gaussian\"");
+    if (engine->kind == PF_ML && engine->wavefield_damping > 0 && !engine->wavefield_precond)
+        pf_note_no_effect(at.validator, path_in(at, "wavefield_damping"),
+                          "\"wavefield_precond\" is false");
+}
+
 static void check_engine(block at, pf_engine_config *engine) {
     if (engine->clip_object[0] > engine->clip_object[1])
         fault_in(at, "clip_object",
@@ -172,6 +202,8 @@ static void check_engine(block at, pf_engine_config *engine) {
     if (engine->numiter > 0 && engine->numiter_contiguous > 0)
         engine->numiter =
             pf_ceil_div(engine->numiter, engine->numiter_contiguous) * engine->numiter_contiguous;
+    check_refinement(at, engine);
+    check_likelihood(at, engine);
 }
 
 void pf_validate_together(pf_validator *validator, const pf_value *tree, pf_config *config) {

@@ -11,14 +11,20 @@ PF_INLINE void map_row(pf_map_kind kind, pf_field_op op, int64_t plane, int64_t 
         if (kind == PF_ADD_REALS)
             op.reals_out[start + x] += op.weight[start + x];
         else
-            op.out[start + x] = pf_mapped(kind, &op, plane, y, x);
+            pf_store(op.out + start + x, pf_mapped(kind, &op, plane, y, x));
 }
 
 PF_VECTORIZED static void map_any_row(pf_map_kind kind, const pf_field_op *op, int64_t row) {
-    if (kind == PF_COMBINE) /* most of the calls: worth a loop of its own */
-        map_row(PF_COMBINE, *op, row / op->rows, row % op->rows);
+    int64_t plane = row / op->rows, y = row % op->rows;
+    /* The frequent kinds are worth loops of their own. */
+    if (kind == PF_COMBINE)
+        map_row(PF_COMBINE, *op, plane, y);
+    else if (kind == PF_DESCEND)
+        map_row(PF_DESCEND, *op, plane, y);
+    else if (kind == PF_ADD_LIT)
+        map_row(PF_ADD_LIT, *op, plane, y);
     else
-        map_row(kind, *op, row / op->rows, row % op->rows);
+        map_row(kind, *op, plane, y);
 }
 
 void pf_host_map(const pf_context *context, pf_map_kind kind, const pf_field_op *op) {
@@ -38,18 +44,35 @@ PF_INLINE double reduce_row(pf_reduce_kind kind, pf_field_op op, int64_t plane, 
     int64_t x = 0;
     for (; x + LANES <= op.columns; x += LANES)
         for (int lane = 0; lane < LANES; lane++)
-            sums[lane] += pf_reduce_pixel(kind, &op, plane, y, x + lane);
+            sums[lane] =
+                pf_reduce_two(kind, sums[lane], pf_reduce_pixel(kind, &op, plane, y, x + lane));
     for (; x < op.columns; x++)
-        sums[0] += pf_reduce_pixel(kind, &op, plane, y, x);
-    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        sums[0] = pf_reduce_two(kind, sums[0], pf_reduce_pixel(kind, &op, plane, y, x));
+    return pf_reduce_two(kind, pf_reduce_two(kind, sums[0], sums[1]),
+                         pf_reduce_two(kind, sums[2], sums[3]));
+}
+
+PF_INLINE double reduce_any_row(pf_reduce_kind kind, const pf_field_op *op, int64_t plane,
+                                int64_t y) {
+    switch (kind) {
+    case PF_DOT:
+        return reduce_row(PF_DOT, *op, plane, y);
+    case PF_GAIN:
+        return reduce_row(PF_GAIN, *op, plane, y);
+    case PF_BEND:
+        return reduce_row(PF_BEND, *op, plane, y);
+    case PF_MOST_WEIGHT:
+        return reduce_row(PF_MOST_WEIGHT, *op, plane, y);
+    default:
+        return reduce_row(kind, *op, plane, y);
+    }
 }
 
 PF_VECTORIZED static double reduce_stripe(pf_reduce_kind kind, const pf_field_op *op, int stripe) {
     double sum = 0;
     for (int64_t plane = 0; plane < op->planes; plane++)
         for (int64_t y = op->summed.begin + stripe; y < op->summed.end; y += STRIPES)
-            sum += kind == PF_DOT ? reduce_row(PF_DOT, *op, plane, y)
-                                  : reduce_row(kind, *op, plane, y);
+            sum = pf_reduce_two(kind, sum, reduce_any_row(kind, op, plane, y));
     return sum;
 }
 
@@ -62,6 +85,6 @@ double pf_cpu_reduce(pf_device *device, pf_reduce_kind kind, const pf_field_op *
     for (int stripe = 0; stripe < STRIPES; stripe++)
         sums[stripe] = reduce_stripe(kind, op, stripe);
     for (int stripe = 0; stripe < STRIPES; stripe++)
-        total += sums[stripe];
+        total = pf_reduce_two(kind, total, sums[stripe]);
     return total;
 }

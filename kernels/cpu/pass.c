@@ -85,7 +85,7 @@ PF_INLINE void unpack_counts(const frame_work *frame, int64_t y) {
 }
 
 /* Leaves the factors in the place of the moments. Terms add up down the columns first. */
-PF_INLINE void detect(pf_pass_kind kind, pf_noise noise, const frame_work *frame) {
+PF_INLINE void detect(pf_pass_kind kind, pf_noise noise, bool background, const frame_work *frame) {
     const pf_task *task = &frame->task;
     float scale = pf_frame_scale(kind, task, frame->index), *terms = frame->worker.terms;
     memset(terms, 0, (size_t)(PF_TERMS(kind) * frame->pitch) * sizeof *terms);
@@ -94,9 +94,14 @@ PF_INLINE void detect(pf_pass_kind kind, pf_noise noise, const frame_work *frame
         PF_INDEPENDENT
         for (int64_t x = 0; x < frame->side; x++) {
             int64_t at = y * frame->pitch + x;
-            pf_detection found = pf_detect(kind, noise, task, moments_at(kind, frame, at),
-                                           frame->worker.counts[x], scale);
+            pf_moments moments = moments_at(kind, frame, at);
+            moments.background = background ? task->pass.background[y * frame->side + x].re : 0;
+            pf_detection found =
+                pf_detect(kind, noise, task, moments, frame->worker.counts[x], scale);
             frame->worker.moments[at] = found.factor;
+            if (background && kind == PF_GRADIENT)
+                pf_store(task->pass.responses + (frame->index * frame->side + y) * frame->side + x,
+                         found.response);
             for (int i = 0; i < PF_TERMS(kind); i++)
                 terms[i * frame->pitch + x] += found.terms[i];
         }
@@ -105,6 +110,15 @@ PF_INLINE void detect(pf_pass_kind kind, pf_noise noise, const frame_work *frame
     for (int i = 0; i < pf_length(rows); i++)
         *pf_frame_sum(task, (int)rows.begin + i, frame->index) =
             add_up(terms + i * frame->pitch, frame->side);
+}
+
+PF_INLINE void detect_any_noise(pf_pass_kind kind, bool background, const frame_work *frame) {
+    if (kind == PF_PROJECT || frame->task.pass.noise == PF_GAUSSIAN)
+        detect(kind, PF_GAUSSIAN, background, frame);
+    else if (frame->task.pass.noise == PF_POISSON)
+        detect(kind, PF_POISSON, background, frame);
+    else
+        detect(kind, PF_EUCLID, background, frame);
 }
 
 PF_INLINE void bring_back(const frame_work *frame, pf_complex *spectrum) {
@@ -151,12 +165,10 @@ PF_INLINE void run_frame(pf_pass_kind kind, const frame_work *frame) {
         add_mode(kind, frame, spectra);
     }
 
-    if (kind == PF_PROJECT || frame->task.pass.noise == PF_GAUSSIAN)
-        detect(kind, PF_GAUSSIAN, frame);
-    else if (frame->task.pass.noise == PF_POISSON)
-        detect(kind, PF_POISSON, frame);
+    if (kind != PF_PROJECT && frame->task.pass.background)
+        detect_any_noise(kind, true, frame);
     else
-        detect(kind, PF_EUCLID, frame);
+        detect_any_noise(kind, false, frame);
 
     double change = 0;
     for (int mode = 0; PF_RETURNS(kind) && mode < modes; mode++) {

@@ -31,7 +31,7 @@ typedef struct {
     pf_complex *spare;
     pf_complex *spectra; /* a plane for each mode, or for each wave of a line pass */
     float *moments;      /* a plane each; the first then holds the factors */
-    float *terms;        /* a row each */
+    float *terms;        /* a row each; or the one row of a patch that is being filtered */
     float *counts;       /* one row */
 } pf_cpu_worker;
 
@@ -52,5 +52,7 @@ void pf_cpu_start_waves(pf_plan *plan, const pf_task *task);
 void pf_cpu_add_to_object(pf_plan *plan, const pf_task *task, pf_object_sum sum);
 void pf_cpu_add_to_probe(pf_plan *plan, const pf_task *task);
 void pf_cpu_take_probe_sum(pf_plan *plan, pf_complex *sum, float *weight);
+void pf_cpu_gather(pf_plan *plan, const pf_patch_op *op);
+void pf_cpu_scatter(pf_plan *plan, const pf_patch_op *op);
 void pf_cpu_map(pf_device *device, pf_map_kind kind, const pf_field_op *op);
 double pf_cpu_reduce(pf_device *device, pf_reduce_kind kind, const pf_field_op *op);

@@ -49,9 +49,9 @@ __global__ void __launch_bounds__(WIDTH *HEIGHT)
         [&](int64_t plane, int64_t y, int64_t x) {
             return pf_reduce_pixel(Kind, &op, plane, y, x);
         },
-        [&](int64_t, double term) { sum += term; });
+        [&](int64_t, double term) { sum = pf_reduce_two(Kind, sum, term); });
     int thread = threadIdx.y * WIDTH + threadIdx.x;
-    sum = block_sum(sum, thread, of_warps);
+    sum = block_sum<Kind>(sum, thread, of_warps);
     if (thread == 0)
         partials[blockIdx.y * gridDim.x + blockIdx.x] = sum;
 }
@@ -62,7 +62,8 @@ void pf_cuda_map(pf_device *device, pf_map_kind kind, const pf_field_op *op) {
     dim3 grid(blocks_for(op->columns, AT_ONCE * WIDTH),
               PF_MIN(blocks_for(op->rows, HEIGHT), 65535U));
     with_constant<PF_COMBINE, PF_CHIRP, PF_KEEP_DISC, PF_KEEP_BAND, PF_AVERAGE, PF_PRECONDITION,
-                  PF_ROUGHEN, PF_FILTER, PF_ADD_REALS>(kind, [&](auto constant) {
+                  PF_ROUGHEN, PF_FILTER, PF_DESCEND, PF_ADD_LIT, PF_ADD_LAYERS, PF_NEWTON,
+                  PF_ADD_REALS>(kind, [&](auto constant) {
         launch(reinterpret_cast<pf_cuda_device *>(device), map<constant()>, grid, {WIDTH, HEIGHT},
                0, *op);
     });
@@ -73,7 +74,8 @@ double pf_cuda_reduce(pf_device *device, pf_reduce_kind kind, const pf_field_op 
     auto *gpu = reinterpret_cast<pf_cuda_device *>(device);
     unsigned across = PF_MIN(blocks_for(op->columns, AT_ONCE * WIDTH), 4U);
     dim3 grid(across, PF_MIN(blocks_for(pf_length(op->summed), HEIGHT), PF_MOST_PARTIALS / across));
-    with_constant<PF_DOT, PF_DISTANCE, PF_ROUGHNESS>(kind, [&](auto constant) {
+    with_constant<PF_DOT, PF_DISTANCE, PF_ROUGHNESS, PF_GAIN, PF_BEND, PF_MOST_WEIGHT,
+                  PF_MOST_NORM>(kind, [&](auto constant) {
         launch(gpu, reduce<constant()>, grid, {WIDTH, HEIGHT}, 0, *op, gpu->partials);
     });
     device->backend->finish(device, PF_COMPUTE);
@@ -81,7 +83,7 @@ double pf_cuda_reduce(pf_device *device, pf_reduce_kind kind, const pf_field_op 
         return NAN;
     double sum = 0;
     for (unsigned i = 0; i < grid.x * grid.y; i++)
-        sum += gpu->partials[i];
+        sum = pf_reduce_two(kind, sum, gpu->partials[i]);
     return sum;
 }
 

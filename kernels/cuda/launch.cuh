@@ -59,23 +59,24 @@ static inline Work work_in_scratch(const pf_plan *plan, const pf_task *task) {
     return {*task, plan->scratch, stride, plan->partials, plan->roots};
 }
 
-template <class Number>
-PF_DEVICE Number warp_sum(Number value) {
+PF_DEVICE float warp_sum(float value) {
 #pragma unroll
     for (int distance = WARP / 2; distance > 0; distance /= 2)
         value += __shfl_xor_sync(~0U, value, distance);
     return value;
 }
 
-// The total is thread 0's. `of_warps` is shared memory.
-template <int Warps>
+// The total, or the greatest for those kinds, is thread 0's. `of_warps` is shared memory.
+template <pf_reduce_kind Kind = PF_DOT, int Warps>
 PF_DEVICE double block_sum(double value, int thread, double (&of_warps)[Warps]) {
-    value = warp_sum(value);
+#pragma unroll
+    for (int distance = WARP / 2; distance > 0; distance /= 2)
+        value = pf_reduce_two(Kind, value, __shfl_xor_sync(~0U, value, distance));
     if (thread % WARP == 0)
         of_warps[thread / WARP] = value;
     __syncthreads();
     for (int warp = 1; warp < Warps; warp++)
-        value += of_warps[warp];
+        value = pf_reduce_two(Kind, value, of_warps[warp]);
     return value;
 }
 

@@ -130,7 +130,7 @@ static void take_route(pf_plan *plan, const pf_task *task) {
 void pf_cuda_pass(pf_plan *plan, const pf_task *task) {
     int64_t count = task->block.count,
             most = PF_MAX(plan->spec.batch / PF_INPUTS(task->pass.kind), 1);
-    int64_t each = pf_ceil_div(count, pf_ceil_div(count, most));
+    int64_t each = pf_even_part(count, most);
     for (int64_t done = 0; done < count && pf_cuda_is_well(plan->device); done += each) {
         pf_task part = pf_part_of(task, done, each);
         take_route(plan, &part);

@@ -98,6 +98,10 @@ void pf_cuda_add_to_object(pf_plan *plan, const pf_task *task, pf_object_sum sum
 void pf_cuda_add_to_probe(pf_plan *plan, const pf_task *task);
 void pf_cuda_take_probe_sum(pf_plan *plan, pf_complex *sum, float *weight);
 
+/* patches.cu */
+void pf_cuda_gather(pf_plan *plan, const pf_patch_op *op);
+void pf_cuda_scatter(pf_plan *plan, const pf_patch_op *op);
+
 /* fields.cu */
 void pf_cuda_map(pf_device *device, pf_map_kind kind, const pf_field_op *op);
 double pf_cuda_reduce(pf_device *device, pf_reduce_kind kind, const pf_field_op *op);

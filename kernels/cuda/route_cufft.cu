@@ -103,7 +103,7 @@ __global__ void __launch_bounds__(THREADS)
 }
 
 // In the detector's plane each warp takes a run of pixels, with all their modes.
-template <pf_pass_kind Kind>
+template <pf_pass_kind Kind, bool Background>
 __global__ void __launch_bounds__(THREADS) detect(const __grid_constant__ Work work, int warps) {
     constexpr int AT_ONCE = PF_INPUTS(Kind) == 1 ? 4 : 2;
     const pf_task &task = work.task;
@@ -137,10 +137,15 @@ __global__ void __launch_bounds__(THREADS) detect(const __grid_constant__ Work w
             }
 #pragma unroll
         for (int i = 0; i < AT_ONCE; i++) {
+            int pixel = first + i * WARP;
+            if (Background && pixel < area)
+                moments[i].background = task.pass.background[pixel].re;
             pf_detection found =
                 pf_detect(Kind, task.pass.noise, &task, moments[i], counts[i], scale);
             terms.add(found);
             factors[i] = found.factor;
+            if (Background && Kind == PF_GRADIENT && pixel < area)
+                task.pass.responses[frame * area + pixel] = found.response;
         }
         // The last mode is still at hand.
         for (int mode = modes - 1; PF_RETURNS(Kind) && mode >= 0; mode--) {
@@ -183,7 +188,7 @@ void pf_cuda_pass_through_cufft(pf_plan *plan, const pf_task *task) {
         launch(plan->device, make_waves<kind()>, blocks_for_rows(task), THREADS, 0, work);
         for (int input = 0; input < PF_INPUTS(kind()); input++)
             propagate(plan, task, work.waves + input * work.input_stride, false);
-        launch(plan->device, detect<kind()>,
+        launch(plan->device, task->pass.background ? detect<kind(), true> : detect<kind(), false>,
                {blocks_for(warps, WARPS), blocks_for(task->block.count, 1)}, THREADS, 0, work,
                warps);
     });

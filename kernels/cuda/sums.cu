@@ -197,7 +197,7 @@ __global__ void __launch_bounds__(PIXEL_THREADS)
     }
 
     int64_t frame_size = int64_t{pf_modes(&model)} * area, stride = lanes * frame_size;
-    for (int64_t frame = pf_wrap(blockIdx.z / layers - task.block.first, lanes);
+    for (int64_t frame = pf_wrap(blockIdx.z / layers - task.block.first - model.skipped, lanes);
          frame < task.block.count; frame += PIXEL_THREADS * lanes) {
         int count =
             static_cast<int>(PF_MIN(pf_ceil_div(task.block.count - frame, lanes), PIXEL_THREADS));

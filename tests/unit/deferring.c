@@ -15,6 +15,8 @@ typedef enum {
     TO_OBJECT,
     TO_PROBE,
     TAKE,
+    GATHER,
+    SCATTER,
     FFT,
     MAP
 } job_kind;
@@ -29,6 +31,7 @@ typedef struct job {
     pf_plan *plan;
     pf_task task;
     pf_field_op op;
+    pf_patch_op patches;
 } job;
 
 struct pf_event {
@@ -70,6 +73,8 @@ static void run(job *work) {
         cpu->add_to_probe(work->plan, &work->task);
     else if (work->kind == TAKE)
         cpu->take_probe_sum(work->plan, work->op.out, work->op.reals_out);
+    else if (work->kind == GATHER || work->kind == SCATTER)
+        (work->kind == GATHER ? cpu->gather : cpu->scatter)(work->plan, &work->patches);
     else if (work->kind == FFT)
         cpu->transform_probe(work->plan, work->to, work->number);
     else if (work->kind == MAP)
@@ -152,6 +157,14 @@ static void take_probe_sum(pf_plan *plan, pf_complex *sum, float *weight) {
     enqueue(PF_COMPUTE, (job){.kind = TAKE, .plan = plan, .op = {.out = sum, .reals_out = weight}});
 }
 
+static void gather(pf_plan *plan, const pf_patch_op *op) {
+    enqueue(PF_COMPUTE, (job){.kind = GATHER, .plan = plan, .patches = *op});
+}
+
+static void scatter(pf_plan *plan, const pf_patch_op *op) {
+    enqueue(PF_COMPUTE, (job){.kind = SCATTER, .plan = plan, .patches = *op});
+}
+
 static void transform_probe(pf_plan *plan, pf_complex *probe, bool inverse) {
     enqueue(PF_COMPUTE, (job){.kind = FFT, .plan = plan, .to = probe, .number = inverse});
 }
@@ -180,6 +193,8 @@ pf_device *defer_work(pf_device *cpu) {
     backend.add_to_probe = add_to_probe;
     backend.take_probe_sum = take_probe_sum;
     backend.transform_probe = transform_probe;
+    backend.gather = gather;
+    backend.scatter = scatter;
     backend.map = map;
     backend.reduce = reduce;
     memset(queues, 0, sizeof queues);

@@ -3,12 +3,6 @@
 #include "base/random.h"
 #include "kernels/pixel.h"
 
-static void *upload(pf_device *device, const void *data, int64_t bytes) {
-    void *copy = pf_device_alloc(device, PF_ON_DEVICE, bytes);
-    pf_device_copy_now(device, copy, data, bytes);
-    return copy;
-}
-
 /* Uniform noise about a mean; about a chirp of that modulus, if it has a side. */
 static pf_complex *random_field(pf_device *device, pf_random *random, int64_t size, float mean,
                                 float spread, int64_t chirp_side) {
@@ -22,7 +16,7 @@ static pf_complex *random_field(pf_device *device, pf_random *random, int64_t si
         values[i].re += spread * (float)(2 * pf_uniform(random) - 1);
         values[i].im += spread * (float)(2 * pf_uniform(random) - 1);
     }
-    pf_complex *field = upload(device, values, size * (int64_t)sizeof *values);
+    pf_complex *field = pf_device_upload(device, values, size * (int64_t)sizeof *values);
     pf_pool_clear(&pool);
     return field;
 }
@@ -42,10 +36,10 @@ static void make_counts(random_task *made, pf_random *random) {
         wide[i] = masked ? PF_MASKED : (float)count;
         sums[(int64_t)PF_SUM_VALID * shape->frames + i / area] += !masked;
     }
-    made->task.block.counts = shape->compact ? upload(made->device, compact, 2 * size)
-                                             : upload(made->device, wide, 4 * size);
+    made->task.block.counts = shape->compact ? pf_device_upload(made->device, compact, 2 * size)
+                                             : pf_device_upload(made->device, wide, 4 * size);
     made->task.model.sums =
-        upload(made->device, sums, (int64_t)sizeof *sums * PF_SUM_ROWS * shape->frames);
+        pf_device_upload(made->device, sums, (int64_t)sizeof *sums * PF_SUM_ROWS * shape->frames);
 }
 
 static void make_positions(random_task *made, pf_random *random) {
@@ -63,16 +57,16 @@ static void make_positions(random_task *made, pf_random *random) {
     for (int64_t row = 0; row < model->rows; row++)
         row_starts[row + 1] += row_starts[row];
     model->corners =
-        upload(made->device, made->corners, model->frames * (int64_t)sizeof(pf_corner));
+        pf_device_upload(made->device, made->corners, model->frames * (int64_t)sizeof(pf_corner));
     model->row_starts =
-        upload(made->device, row_starts, (model->rows + 1) * (int64_t)sizeof(int64_t));
+        pf_device_upload(made->device, row_starts, (model->rows + 1) * (int64_t)sizeof(int64_t));
 }
 
 static const pf_complex *make_transfer(pf_device *device, pf_random *random, int64_t area) {
     pf_complex *transfer = PF_NEW(&device->pool, pf_complex, area);
     for (int64_t i = 0; i < area; i++)
         transfer[i] = pf_polar(1 / (double)area, 1 + 0.4 * pf_uniform(random));
-    return upload(device, transfer, area * (int64_t)sizeof *transfer);
+    return pf_device_upload(device, transfer, area * (int64_t)sizeof *transfer);
 }
 
 random_task make_random_task(pf_device *device, task_shape shape) {

@@ -1,0 +1,12 @@
+/* Position refinement, which may follow an iteration of any engine. */
+#pragma once
+
+#include "engines/engine.h"
+
+void pf_add_refinement_needs(const pf_engine_config *config, pf_needs *needs);
+
+/* Says so if the engine's refinement could not move anything. */
+void pf_start_refinement(const pf_engine *engine);
+
+/* Collective: refines the positions if that is due, and returns whether it was. */
+bool pf_refine_positions(pf_engine *engine);
