@@ -64,7 +64,7 @@ typedef struct {
     double shape[2], center[2];
     int center_rule; /* pf_center_rule */
     int64_t auto_center, orientation, rebin, num_frames;
-    pf_numbers orientation_flags;
+    pf_numbers orientation_flags, mirrored_axes;
 
     double focus_distance_m;
     bool keep_bad_frames;

@@ -11,6 +11,12 @@ void pf_source_mask(pf_source *source, float *counts, const float *mask, bool in
     __atomic_fetch_add(&source->markers, markers, __ATOMIC_RELAXED);
 }
 
+void pf_mirror_positions(pf_source *source) {
+    for (int axis = 0; source && axis < source->settings.mirrored_axes.count; axis++)
+        for (int64_t i = 0; source->settings.mirrored_axes.values[axis] && i < source->frames; i++)
+            source->positions_m[i][axis] *= -1;
+}
+
 void pf_source_close(pf_source *source) {
     if (!source || !source->close)
         return;

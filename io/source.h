@@ -56,5 +56,8 @@ pf_source *pf_open_hdf5(pf_pool *pool, const pf_data_config *config,
  * Counts that were masked by their value, and not by the mask, are added to the markers. */
 void pf_source_mask(pf_source *source, float *counts, const float *mask, bool invert, int64_t size);
 
+/* Applies `mirror_positions`. `source` may be NULL. */
+void pf_mirror_positions(pf_source *source);
+
 /* Closes its files, once. What it has told of the scan stays in the pool. */
 void pf_source_close(pf_source *source);

@@ -128,6 +128,8 @@ const pf_key pf_data_keys[] = {
     KEY("orientation", INTEGER, orientation, FROM(0, 7),
         HELP("Transpose (4), then reverse the rows (2), then the columns (1); or those three flags.")),
     KEY("orientation", NUMBERS, orientation_flags, .length = {3, 3}, .flags = PF_KEY_FLAGS),
+    KEY("mirror_positions", NUMBERS, mirrored_axes, .length = {2, 2}, .flags = PF_KEY_FLAGS | PF_KEY_OURS,
+        HELP("Change the sign of the positions' y, and of their x, after any multipliers.")),
     KEY("rebin", INTEGER, rebin, DEFAULT(1), FROM(1, 32), HELP("Average squares of so many pixels.")),
     KEY("num_frames", INTEGER, num_frames, AT_LEAST(1), .only = PTYD | AUTO | ARRAYS,
         HELP("Use no more frames than this.")),
