@@ -24,6 +24,8 @@ struct ptyforge {
     const char *config_text, *config_path, *output;
     pf_value *overrides; /* a tree of texts, named by their dotted keys; later ones win */
     pf_given_frames *given_frames;
+    const char *folder; /* of the config file, or of the parent's; may be NULL */
+    int half;           /* 1 or 2 to take only that half of each scan's frames */
     ptyforge_log_callback *log;
     ptyforge_progress_callback *progress;
     void *log_user, *progress_user;
@@ -31,6 +33,7 @@ struct ptyforge {
     pf_device *(*wrap_device)(pf_device *device); /* for tests */
 
     const pf_config *config; /* once validated */
+    const pf_value *tree;    /* as it was read, before the overrides */
     const char *run_name;
 
     /* Once loading has begun. */

@@ -44,6 +44,7 @@ static pf_value *read_tree(ptyforge *job, const char *folder) {
             if (!pf_member(tree, member->name))
                 pf_put_copy(pool, tree, member->name, member);
     }
+    job->tree = pf_put_copy(pool, NULL, NULL, tree);
     PF_EACH (override, tree ? job->overrides : NULL)
         pf_config_set(pool, tree, override->name, override->text);
     return pf_ok(&job->context) ? tree : NULL;
@@ -59,7 +60,9 @@ static const char *name_run(ptyforge *job, const pf_config *config) {
 bool pf_job_validate(ptyforge *job) {
     if (job->config)
         return true;
-    const char *folder = job->config_path ? pf_folder_of(&job->pool, job->config_path) : NULL;
+    if (job->config_path)
+        job->folder = pf_folder_of(&job->pool, job->config_path);
+    const char *folder = job->folder;
     const pf_value *tree = read_tree(job, folder);
     const pf_config *config = tree ? pf_config_read(&job->pool, tree, folder) : NULL;
     if (config)
@@ -119,6 +122,7 @@ pf_scan *pf_job_survey(ptyforge *job, pf_pool *pool, const pf_inspection *seen) 
         if (source && source->settings.num_frames != PF_UNSET &&
             data->loader != PF_SIMULATED_LOADER)
             source->frames = PF_MIN(source->frames, source->settings.num_frames);
+        pf_mirror_positions(source);
         if (seen && !data->keep_bad_frames)
             source = pf_without_bad_frames(source, seen[i].verdicts);
         pf_scan_survey(&scans[i], source, &config->device);

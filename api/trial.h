@@ -1,0 +1,31 @@
+/* Short runs on a part of a scan that is held in memory. */
+#pragma once
+
+#include "api/job.h"
+
+/* Prepared frames; in the far field, with the beam rolled to their middle. */
+typedef struct {
+    const pf_scan *scan;
+    int64_t frames; /* 0 after a failure */
+    float *counts;
+    double (*positions_m)[2];
+} pf_excerpt;
+
+/* Reads the frames nearest to the middle of a surveyed scan: the larger they are, the fewer. */
+pf_excerpt pf_take_excerpt(const pf_scan *scan, pf_pool *pool, int64_t fewest);
+
+enum { PF_DEFOCUS_STEPS = 6 };
+
+/* Distances from the focus, from 0 on, at which a far-field probe fills ever more of the frame. */
+bool pf_list_defoci(const pf_excerpt *part, pf_pool *pool, double steps_m[PF_DEFOCUS_STEPS]);
+
+typedef struct {
+    const pf_value *tree; /* a config with one scan; its data and its engines are replaced */
+    int orientation;      /* of the excerpt's frames */
+    int mirror;           /* of its positions: 2 for y, 1 for x, as in an orientation */
+    bool patient;         /* five times the iterations */
+    bool lenient;         /* faults of the excerpt count as diverging, and do not fail the job */
+} pf_trial;
+
+/* Runs on this rank alone. Returns the photon error that it ends with; infinite if it diverges. */
+double pf_run_trial(ptyforge *job, const pf_excerpt *part, const pf_trial *trial);
