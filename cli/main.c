@@ -40,6 +40,10 @@ static ptyforge_status init(ptyforge *job, const arguments *given) {
     return ptyforge_init(job, given->operands[0], given->output);
 }
 
+static ptyforge_status orient(ptyforge *job, const arguments *given) {
+    return ptyforge_orient(job, given->output, format_of(given));
+}
+
 static ptyforge_status prepare(ptyforge *job, const arguments *given) {
     return ptyforge_prepare(job, given->output);
 }
@@ -78,6 +82,8 @@ static const command commands[] = {
      JOB_OPTIONS, true, true, check},
     {"prepare", "CONFIG", "write the frames as the engines get them, as a .ptyd file", 1, 1,
      OPTION_SET | OPTION_DEVICE | OPTION_OUTPUT, true, false, prepare, true},
+    {"orient", "CONFIG", "rank the detector's orientations; write the config with the best", 1, 1,
+     JOB_OPTIONS | OPTION_OUTPUT, true, true, orient, true},
     {"export", "RESULT.ptyr", "write a result as TIFF or CXI", 1, 1, OPTION_OUTPUT, false, false,
      export, true},
     {"plot", "RESULT.ptyr", "draw a result as a PNG", 1, 1, OPTION_OUTPUT, false, false, plot},

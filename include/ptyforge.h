@@ -153,6 +153,10 @@ ptyforge_status ptyforge_prepare(ptyforge *job, const char *path);
 /* Writes a config for a data file, with this handle's overrides; its scan is labelled "scan". */
 ptyforge_status ptyforge_init(ptyforge *job, const char *data_path, const char *config_path);
 
+/* Ranks the detector's orientations and the positions' signs by short runs, and writes this job's
+ * config with the best. The job must not have been loaded, and stays as it is. */
+ptyforge_status ptyforge_orient(ptyforge *job, const char *config_path, ptyforge_format format);
+
 /* Runs each config as a job of its own, with this handle's overrides, on the handle's ranks as they
  * fall free. Returns the status of the first that failed. */
 ptyforge_status ptyforge_batch(ptyforge *job, const char *const *paths, int64_t count,
