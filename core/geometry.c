@@ -70,10 +70,14 @@ void pf_set_optics(pf_geometry *geometry, const pf_data_config *settings, int si
     }
 }
 
+static const pf_source *whole_of(const pf_source *source) {
+    return source->whole ? source->whole : source;
+}
+
 /* Whole pixels from the first position; an exact half goes up. */
 static double steps_of(const pf_geometry *geometry, const pf_source *source, int64_t frame,
                        int axis) {
-    double offset_m = source->positions_m[frame][axis] - source->positions_m[0][axis];
+    double offset_m = source->positions_m[frame][axis] - whole_of(source)->positions_m[0][axis];
     return round(offset_m / geometry->pixel_m[axis] + 1e-5);
 }
 
@@ -100,13 +104,14 @@ static bool check_span(pf_pool *pool, const pf_geometry *geometry, const double 
 
 bool pf_set_grid(pf_pool *pool, pf_geometry *geometry, const pf_source *source) {
     geometry->frames = source->frames;
+    const pf_source *whole = whole_of(source);
     double least[2] = {0, 0}, most[2] = {0, 0};
-    for (int64_t frame = 0; frame < source->frames; frame++)
+    for (int64_t frame = 0; frame < whole->frames; frame++)
         for (int axis = 0; axis < 2; axis++) {
-            double steps = steps_of(geometry, source, frame, axis);
+            double steps = steps_of(geometry, whole, frame, axis);
             if (!isfinite(steps))
                 return pf_fail(pool->context, PF_BAD_DATA, "the position of frame %lld of %s is %g",
-                               (long long)frame, source->name, source->positions_m[frame][axis]);
+                               (long long)frame, source->name, whole->positions_m[frame][axis]);
             least[axis] = fmin(least[axis], steps);
             most[axis] = fmax(most[axis], steps);
         }
@@ -118,7 +123,7 @@ bool pf_set_grid(pf_pool *pool, pf_geometry *geometry, const pf_source *source) 
     for (int axis = 0; axis < 2; axis++) {
         geometry->extent[axis] = (int64_t)(most[axis] - least[axis]) + geometry->side;
         geometry->origin_m[axis] =
-            source->positions_m[0][axis] + (least[axis] - half) * geometry->pixel_m[axis];
+            whole->positions_m[0][axis] + (least[axis] - half) * geometry->pixel_m[axis];
     }
     for (int64_t frame = 0; frame < source->frames; frame++)
         geometry->corners[frame] = (pf_corner){

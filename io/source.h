@@ -32,6 +32,7 @@ struct pf_source {
     const char *name; /* for messages */
     int64_t frames, shape[2];
     double (*positions_m)[2];
+    const pf_source *whole; /* if not NULL, this is a part of that scan, and keeps to its grid */
     /* The config's settings, with what the file knows in their place where it has the last word. */
     pf_data_config settings;
     double object_pixel_m; /* if not 0, it stands in for the distance and detector pixel that are
