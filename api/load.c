@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "core/doubts.h"
+#include "core/halves.h"
 #include "core/host.h"
 #include "core/inspect.h"
 #include "core/start.h"
@@ -123,6 +124,8 @@ pf_scan *pf_job_survey(ptyforge *job, pf_pool *pool, const pf_inspection *seen) 
             data->loader != PF_SIMULATED_LOADER)
             source->frames = PF_MIN(source->frames, source->settings.num_frames);
         pf_mirror_positions(source);
+        if (job->half)
+            source = pf_half_of(source, job->half);
         if (seen && !data->keep_bad_frames)
             source = pf_without_bad_frames(source, seen[i].verdicts);
         pf_scan_survey(&scans[i], source, &config->device);
@@ -218,7 +221,7 @@ static void load(ptyforge *job) {
         job->inside = false;
         job->scans = pf_job_survey(job, &job->pool, seen);
     }
-    for (int64_t i = 0; i < count && pf_ok(&job->context); i++)
+    for (int64_t i = 0; i < count && !job->half && pf_ok(&job->context); i++)
         pf_save_prepared(job, &job->scans[i]);
     if (pf_ok(&job->context))
         pf_run_open(&job->run, job->config, job->scans);

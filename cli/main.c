@@ -44,6 +44,10 @@ static ptyforge_status orient(ptyforge *job, const arguments *given) {
     return ptyforge_orient(job, given->output, format_of(given));
 }
 
+static ptyforge_status frc(ptyforge *job, const arguments *given) {
+    return ptyforge_frc(job, given->output, format_of(given));
+}
+
 static ptyforge_status prepare(ptyforge *job, const arguments *given) {
     return ptyforge_prepare(job, given->output);
 }
@@ -84,6 +88,8 @@ static const command commands[] = {
      OPTION_SET | OPTION_DEVICE | OPTION_OUTPUT, true, false, prepare, true},
     {"orient", "CONFIG", "rank the detector's orientations; write the config with the best", 1, 1,
      JOB_OPTIONS | OPTION_OUTPUT, true, true, orient, true},
+    {"frc", "CONFIG", "find the resolution from two halves of the frames, and plot it", 1, 1,
+     JOB_OPTIONS | OPTION_OUTPUT, true, true, frc},
     {"export", "RESULT.ptyr", "write a result as TIFF or CXI", 1, 1, OPTION_OUTPUT, false, false,
      export, true},
     {"plot", "RESULT.ptyr", "draw a result as a PNG", 1, 1, OPTION_OUTPUT, false, false, plot},

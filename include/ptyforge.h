@@ -157,6 +157,11 @@ ptyforge_status ptyforge_init(ptyforge *job, const char *data_path, const char *
  * config with the best. The job must not have been loaded, and stays as it is. */
 ptyforge_status ptyforge_orient(ptyforge *job, const char *config_path, ptyforge_format format);
 
+/* Reconstructs two halves of the frames, and reports the resolution by their Fourier ring
+ * correlation. The plot goes to `png_path` or, if that is NULL, beside where the result would go.
+ * The job must not have been loaded, and stays as it is. */
+ptyforge_status ptyforge_frc(ptyforge *job, const char *png_path, ptyforge_format format);
+
 /* Runs each config as a job of its own, with this handle's overrides, on the handle's ranks as they
  * fall free. Returns the status of the first that failed. */
 ptyforge_status ptyforge_batch(ptyforge *job, const char *const *paths, int64_t count,

@@ -7,6 +7,8 @@
 
 #include "base/pool.h"
 
+enum { BLACK = 0, GREY = 0x999999, BLUE = 0x1f66b4, ORANGE = 0xe07b00 };
+
 typedef struct {
     uint32_t *pixels; /* 0xRRGGBB */
     int width, height;

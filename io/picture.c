@@ -20,7 +20,6 @@ enum {
     LOWER = 2 * TITLE + LARGE + MARGIN,
     HEIGHT = LOWER + 2 * (SMALL + TITLE)
 };
-enum { BLACK = 0, GREY = 0x999999, BLUE = 0x1f66b4, ORANGE = 0xe07b00 };
 
 /* A part of one plane, scaled to fit a square, with its phase ramp and mean phase removed. */
 typedef struct {
@@ -117,9 +116,15 @@ static void draw_color_bar(const pf_pen *pen, pf_pool *pool, int left, int top, 
                     pf_format(pool, "%.3g", range[1] + (range[0] - range[1]) * tick / 2));
 }
 
+const char *pf_length_text(pf_pool *pool, double length_m) {
+    static const char *const units[] = {"pm", "nm", "µm", "mm", "m"};
+    int unit =
+        (int)pf_clamp((int64_t)floor(log10(1.001 * length_m) / 3) + 4, 0, PF_COUNT(units) - 1);
+    return pf_format(pool, "%.3g %s", length_m / pow(1000, unit - 4), units[unit]);
+}
+
 static void draw_scale_bar(const pf_pen *pen, pf_pool *pool, double right, double y,
                            double pixel_m) {
-    static const char *const units[] = {"pm", "nm", "µm", "mm", "m"};
     if (!(pixel_m > 0 && isfinite(pixel_m)))
         return;
     double most_m = LARGE / 4.0 * pixel_m, power = pow(10, floor(log10(most_m)));
@@ -127,11 +132,8 @@ static void draw_scale_bar(const pf_pen *pen, pf_pool *pool, double right, doubl
                                : most_m >= 2 * power ? 2
                                                      : 1),
            left = right - length_m / pixel_m;
-    int unit =
-        (int)pf_clamp((int64_t)floor(log10(1.01 * length_m) / 3) + 4, 0, PF_COUNT(units) - 1);
     pf_pen_line(pen, (const double[][2]){{left, y}, {right, y}}, 2, 5, BLACK);
-    pf_pen_text(pen, left - 6, y, 1, BLACK,
-                pf_format(pool, "%g %s", length_m / pow(1000, unit - 4), units[unit]));
+    pf_pen_text(pen, left - 6, y, 1, BLACK, pf_length_text(pool, length_m));
 }
 
 static void draw_object(const pf_pen *pen, pf_pool *pool, view *seen, const pf_storage *object,
