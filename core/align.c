@@ -5,7 +5,7 @@
 #include <complex.h>
 #include <string.h>
 
-enum { NARROWEST = 8, WIDEST = 4096, ROUNDS = 3, REFINEMENTS = 6 };
+enum { NARROWEST = 8, WIDEST = 4096, ROUNDS = 2, REFINEMENTS = 6 };
 
 /* All images here are squares of one side, whose corner the window covers. */
 typedef struct {
@@ -28,13 +28,12 @@ static double window_at(const frame *in, int64_t pixel) {
     return in->window[0][pixel / in->side] * in->window[1][pixel % in->side];
 }
 
-/* Flat over its middle half (Tukey's window). Returns (Σ w²)² / Σ w⁴, the pixels that it counts as.
- */
+/* Hann's window; flatter ones leak strong rings into weak ones, alike in both images. Returns
+ * (Σ w²)² / Σ w⁴, the pixels that it counts as. */
 static double fill_window(double *window, int64_t length) {
     double squares = 0, fourths = 0;
     for (int64_t i = 0; i < length; i++) {
-        double inside = ((double)PF_MIN(i, length - 1 - i) + 0.5) / (double)length;
-        window[i] = pow(sin(2 * M_PI * fmin(inside, 0.25)), 2);
+        window[i] = pow(sin(M_PI * ((double)i + 0.5) / (double)length), 2);
         squares += pow(window[i], 2);
         fourths += pow(window[i], 4);
     }
@@ -156,15 +155,19 @@ static void take_spectrum(const frame *in, const pf_image *image, pf_image *spec
     pf_fft_image(in->context, spectrum, false);
 }
 
-/* Returns how far the second lay from the first, in `shift`. The product of the spectra is partly
- * whitened, since coarse features are the strongest but say the least about a shift. */
-static void match_shift(frame *in, pf_image spectra[2], pf_image *spare, double shift[2]) {
+/* Makes the second spectrum, less its shift against the first, and returns how well they match.
+ * Their product is partly whitened, as coarse features are strongest but say least about a shift.
+ */
+static double match_shift(frame *in, const pf_image *second, pf_image spectra[2], pf_image *spare,
+                          double shift[2]) {
+    take_spectrum(in, second, &spectra[1]);
     for (int64_t i = 0; i < pf_image_size(spare); i++) {
         double complex product = widen(spectra[0].data[i]) * conj(widen(spectra[1].data[i]));
         spare->data[i] = narrow(product == 0 ? 0 : product / sqrt(cabs(product)));
     }
     double complex peak = find_peak(in, spare, PF_MIN(in->shape[0], in->shape[1]) / 4, true, shift);
     remove_ramp(in, &spectra[1], (double[]){-shift[0], -shift[1]}, true, cexp(I * carg(peak)));
+    return cabs(peak);
 }
 
 /* The least even number from there on that has no prime factor above 5. */
@@ -215,27 +218,36 @@ bool pf_align_pair(pf_pool *pool, const pf_storage objects[2], const pf_area are
             return false;
     }
     int64_t corners[2][2];
-    for (int i = 0; i < 2; i++)
-        for (int axis = 0; axis < 2; axis++)
-            corners[i][axis] = llround((areas[i].middle_m[axis] - objects[i].origin_m[axis]) /
-                                           pair->pixel_m[axis] -
-                                       (double)(in.shape[axis] - 1) / 2);
+    for (int axis = 0; axis < 2; axis++) {
+        double pixel_m = pair->pixel_m[axis];
+        double corner_m = (areas[0].middle_m[axis] + areas[1].middle_m[axis]) / 2 -
+                          (double)(in.shape[axis] - 1) / 2 * pixel_m;
+        for (int i = 0; i < 2; i++)
+            corners[i][axis] =
+                llround((corner_m + areas[i].drift_m[axis] - objects[i].origin_m[axis]) / pixel_m);
+    }
     cut(&in, &objects[0].image, corners[0], &first);
     level(&in, &first, &spare);
     take_spectrum(&in, &first, &pair->spectra[0]);
 
-    /* The ramp shows best once the shift is gone, and the other way round. Whole pixels of the
-     * shift go into the cut, so that the window lies on the same features in both. */
-    double shift[2] = {0, 0};
-    for (int round = 0; round < ROUNDS && (!round || lround(shift[0]) || lround(shift[1]));
-         round++) {
+    /* The ramp shows best once the shift is gone, and the other way round; so both orders are
+     * tried. Whole pixels of the shift go into the cut, to put the window on the same features. */
+    double shift[2], unramped[2];
+    cut(&in, &objects[1].image, corners[1], &second);
+    level(&in, &second, &spare);
+    double height = match_shift(&in, &second, pair->spectra, &spare, unramped);
+    match_ramp(&in, &first, &second, &spare);
+    if (match_shift(&in, &second, pair->spectra, &spare, shift) < height)
+        memcpy(shift, unramped, sizeof shift);
+    for (int round = 0; round < ROUNDS; round++) {
         for (int axis = 0; axis < 2; axis++)
             corners[1][axis] += llround(shift[axis]);
         cut(&in, &objects[1].image, corners[1], &second);
         level(&in, &second, &spare);
         match_ramp(&in, &first, &second, &spare);
-        take_spectrum(&in, &second, &pair->spectra[1]);
-        match_shift(&in, pair->spectra, &spare, shift);
+        match_shift(&in, &second, pair->spectra, &spare, shift);
+        if (fmax(fabs(shift[0]), fabs(shift[1])) <= 0.5)
+            break;
     }
     for (int axis = 0; axis < 2; axis++)
         pair->shift_m[axis] =

@@ -40,10 +40,12 @@ pf_area pf_covered_area(const pf_geometry *geometry, const pf_image *probe) {
     }
     find_center_of_light(probe, center);
     double narrowest = fmin(pf_probe_width(probe), geometry->side) / 2;
+    int half_frame = geometry->side / 2;
     pf_area area;
     for (int axis = 0; axis < 2; axis++) {
         area.middle_m[axis] =
-            geometry->origin_m[axis] + (middle[axis] + center[axis]) * geometry->pixel_m[axis];
+            geometry->origin_m[axis] + (middle[axis] + half_frame) * geometry->pixel_m[axis];
+        area.drift_m[axis] = (center[axis] - half_frame) * geometry->pixel_m[axis];
         area.size_m[axis] = fmax(2 * share * half[axis], narrowest) * geometry->pixel_m[axis];
     }
     return area;

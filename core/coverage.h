@@ -3,11 +3,13 @@
 
 #include "core/geometry.h"
 
-/* A rectangle of the object, in the positions' coordinates. */
+/* A rectangle of the scan, in the positions' coordinates. */
 typedef struct {
     double middle_m[2], size_m[2];
+    double
+        drift_m[2]; /* of the probe's light from the frame's middle, which moves the object too */
 } pf_area;
 
-/* The scan's bounding box, shrunk until it lies within the outline of the positions, and moved to
- * where the probe's light falls. It is at least half as wide as the probe. */
+/* The scan's bounding box, shrunk until it lies within the outline of the positions. It is at least
+ * half as wide as the probe. */
 pf_area pf_covered_area(const pf_geometry *geometry, const pf_image *probe);
