@@ -32,6 +32,7 @@ struct pf_source {
     const char *name; /* for messages */
     int64_t frames, shape[2];
     double (*positions_m)[2];
+    const pf_source *whole; /* if not NULL, this is a part of that scan, and keeps to its grid */
     /* The config's settings, with what the file knows in their place where it has the last word. */
     pf_data_config settings;
     double object_pixel_m; /* if not 0, it stands in for the distance and detector pixel that are
@@ -55,6 +56,9 @@ pf_source *pf_open_hdf5(pf_pool *pool, const pf_data_config *config,
 /* Masks the counts where `mask` (may be NULL) is not positive or, if `invert`, where it is not 0.
  * Counts that were masked by their value, and not by the mask, are added to the markers. */
 void pf_source_mask(pf_source *source, float *counts, const float *mask, bool invert, int64_t size);
+
+/* Applies `mirror_positions`. `source` may be NULL. */
+void pf_mirror_positions(pf_source *source);
 
 /* Closes its files, once. What it has told of the scan stays in the pool. */
 void pf_source_close(pf_source *source);
