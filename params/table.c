@@ -57,7 +57,7 @@ static const pf_key device_keys[] = {
 #undef IN
 
 const char pf_default_recipe[] =
-    "{\"engine00\": {\"name\": \"LSQML\", \"numiter\": 500, \"stop_tolerance\": 0.001}, "
+    "{\"engine00\": {\"name\": \"LSQML\", \"numiter\": 500, \"stop_tolerance\": 0.003}, "
     "\"engine01\": {\"name\": \"ML\", \"numiter\": 300, \"stop_tolerance\": 0.0005, "
     "\"ML_type\": \"auto\", \"wavefield_precond\": true, \"wavefield_damping\": 0.01, "
     "\"probe_update_start\": 0, \"probe_support\": null, \"orthogonalize_probe\": true}}";
