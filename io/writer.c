@@ -3,7 +3,10 @@
 #include "base/path.h"
 #include "base/text.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 static bool check(pf_writer *writer, int64_t result, const char *name) {
     if (result < 0)
@@ -19,10 +22,14 @@ static void write_attribute(pf_writer *writer, hid_t object, const char *name, c
     pf_h5_close(attribute);
 }
 
-void pf_writer_start(pf_writer *writer, pf_context *context, const char *path, int64_t bytes) {
-    *writer = (pf_writer){.pool = {.context = context}, .guard = pf_h5_enter(), .path = path};
+static void start(pf_writer *writer, pf_context *context, const char *path, int64_t bytes,
+                  bool on_disk) {
+    *writer = (pf_writer){
+        .pool = {.context = context}, .guard = pf_h5_enter(), .path = path, .on_disk = on_disk};
     writer->temporary = pf_ok(context) ? pf_begin_output(&writer->pool, path) : NULL;
-    if (!writer->temporary)
+    /* Creating the file gives this room back, and takes a little of it at once. */
+    if (!writer->temporary ||
+        (on_disk && !pf_reserve_output(context, writer->temporary, path, 1 << 16)))
         return;
     writer->text_type = H5Tcopy(H5T_C_S1);
     H5Tset_size(writer->text_type, H5T_VARIABLE);
@@ -34,13 +41,36 @@ void pf_writer_start(pf_writer *writer, pf_context *context, const char *path, i
     writer->scalar_space = H5Screate(H5S_SCALAR);
 
     hid_t access = H5Pcreate(H5P_FILE_ACCESS);
-    writer->on_disk = bytes == PF_ON_DISK;
-    if (!writer->on_disk)
+    H5Pset_sieve_buf_size(access, 0); /* so that data is written by a call that is checked */
+    if (on_disk)
+        H5Pset_fapl_sec2(access);
+    else
         H5Pset_fapl_core(access, (size_t)bytes + (1 << 20), false);
     writer->file = H5Fcreate(writer->temporary, H5F_ACC_TRUNC, H5P_DEFAULT, access);
-    if (check(writer, writer->file, "/"))
+    if (check(writer, writer->file, "/") &&
+        (!on_disk || pf_reserve_output(context, writer->temporary, path, bytes)))
         write_attribute(writer, writer->file, "h5rw_version", "0.1");
     pf_h5_close(access);
+}
+
+void pf_writer_start(pf_writer *writer, pf_context *context, const char *path, int64_t bytes) {
+    start(writer, context, path, bytes, false);
+}
+
+void pf_writer_start_on_disk(pf_writer *writer, pf_context *context, const char *path,
+                             int64_t most_bytes) {
+    start(writer, context, path, most_bytes, true);
+}
+
+/* HDF5 crashes after a close that fails to write. The file is flushed or given up by then, so what
+ * is left to write goes to memory. */
+static void detach_from_disk(hid_t file) {
+    int *descriptor, sink = memfd_create("sink", MFD_CLOEXEC);
+    if (sink < 0)
+        return;
+    if (H5Fget_vfd_handle(file, H5P_DEFAULT, (void **)&descriptor) >= 0)
+        dup3(sink, *descriptor, O_CLOEXEC);
+    close(sink);
 }
 
 bool pf_writer_finish(pf_writer *writer) {
@@ -53,13 +83,20 @@ bool pf_writer_finish(pf_writer *writer) {
             check(writer, H5Fget_vfd_handle(writer->file, H5P_DEFAULT, &image), "/"))
             pf_fill_output(context, writer->temporary, writer->path, *(void **)image, (size_t)size);
     }
+    hsize_t used = 0;
+    if (pf_ok(context) && writer->on_disk)
+        check(writer, H5Fget_filesize(writer->file, &used), "/");
+    if (writer->file > 0 && writer->on_disk)
+        detach_from_disk(writer->file);
     hid_t open[] = {writer->text_type, writer->bool_type, writer->complex_type,
                     writer->scalar_space, writer->file};
     for (int i = 0; i < PF_COUNT(open); i++)
         pf_h5_close(open[i]);
     pf_h5_leave(writer->guard);
+    if (pf_ok(context) && writer->on_disk)
+        check(writer, truncate(writer->temporary, (off_t)used), "/");
     if (writer->temporary)
-        pf_end_output(context, writer->temporary, writer->path);
+        pf_end_output(context, writer->temporary, writer->path, writer->old);
     pf_pool_clear(&writer->pool);
     return pf_ok(context);
 }

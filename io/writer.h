@@ -12,15 +12,17 @@ typedef struct {
     pf_pool pool;
     pf_h5_guard guard;
     const char *path, *temporary;
+    const char *old; /* the caller may set it, to keep the replaced file under that name */
     bool on_disk;
     hid_t file, text_type, bool_type, complex_type, scalar_space;
 } pf_writer;
 
-enum { PF_ON_DISK = -1 };
-
-/* `bytes` is a guess at the file's size, or PF_ON_DISK for one that memory may not hold.
- * pf_writer_finish() must follow, whatever happens. */
+/* `bytes` is a guess at the file's size. pf_writer_finish() must follow, whatever happens. */
 void pf_writer_start(pf_writer *writer, pf_context *context, const char *path, int64_t bytes);
+
+/* For a file that memory may not hold. Its room is reserved first, so that no write lacks any. */
+void pf_writer_start_on_disk(pf_writer *writer, pf_context *context, const char *path,
+                             int64_t most_bytes);
 bool pf_writer_finish(pf_writer *writer);
 
 /* The group is the caller's to close. `type` is "dict", "param" or "list". */
