@@ -32,6 +32,7 @@ struct ptyforge {
 
     const pf_config *config; /* once validated */
     const char *run_name;
+    const pf_value *input_files; /* once pf_input_files() has looked for them */
 
     /* Once loading has begun. */
     pf_scan *scans;

@@ -32,14 +32,13 @@ static pf_value *read_document(ptyforge *job) {
 }
 
 /* The config's top-level keys replace those that a base file was made with. */
-static pf_value *read_tree(ptyforge *job, const char *folder) {
+static pf_value *read_tree(ptyforge *job, const char *folder, const char **base_file) {
     pf_pool *pool = &job->pool;
     pf_value *document = read_document(job);
-    const char *base_file = NULL;
-    pf_value *tree = document ? pf_config_unwrap(pool, document, &base_file) : NULL;
-    if (tree && base_file) {
-        const pf_value *base =
-            pf_ptyr_read_parameters(pool, pf_find_input(pool, folder, base_file));
+    pf_value *tree = document ? pf_config_unwrap(pool, document, base_file) : NULL;
+    if (tree && *base_file) {
+        *base_file = pf_find_input(pool, folder, *base_file);
+        const pf_value *base = pf_ptyr_read_parameters(pool, *base_file);
         PF_EACH (member, base)
             if (!pf_member(tree, member->name))
                 pf_put_copy(pool, tree, member->name, member);
@@ -60,13 +59,17 @@ bool pf_job_validate(ptyforge *job) {
     if (job->config)
         return true;
     const char *folder = job->config_path ? pf_folder_of(&job->pool, job->config_path) : NULL;
-    const pf_value *tree = read_tree(job, folder);
+    const char *base_file = NULL;
+    const pf_value *tree = read_tree(job, folder, &base_file);
     const pf_config *config = tree ? pf_config_read(&job->pool, tree, folder) : NULL;
+    if (config && base_file)
+        pf_put_text(&job->pool, config->inputs, NULL, base_file);
     if (config)
         job->run_name = name_run(job, config);
     if (!pf_agree(&job->comm) || !config)
         return false;
     job->config = config;
+    job->input_files = NULL;
     job->context.log_level = config->log_level;
     PF_EACH (notice, config->notices)
         pf_log(&job->context, PF_LOG_NOTICE, "%s", notice->text);

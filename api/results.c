@@ -1,5 +1,5 @@
 /* The present state of a job, as arrays or as a file. */
-#include "api/job.h"
+#include "api/outputs.h"
 
 #include "core/exchange.h"
 #include "core/optics.h"
@@ -93,9 +93,9 @@ bool pf_job_write(ptyforge *job, const char *path, const char *kind, const char 
         .parameters = parameters_for(job->config, &pool),
         .ours = describe_job(job, &pool),
     };
-    if (job->comm.rank == 0 && pf_ok(&job->context))
+    if (job->comm.rank == 0 && pf_check_output(job, &pool, path))
         pf_ptyr_write(&job->context, path, &result);
-    if (job->comm.rank == 0 && picture && scans && pf_ok(&job->context))
+    if (job->comm.rank == 0 && picture && scans && pf_check_output(job, &pool, picture))
         pf_write_picture(&pool, picture, &scans->object, &scans->probe, run->records,
                          run->record_count);
     pf_pool_clear(&pool);

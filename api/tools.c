@@ -4,10 +4,11 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "io/export.h"
+#include "io/links.h"
 #include "io/picture.h"
 #include "params/reference.h"
 
-#include <string.h>
+#include <unistd.h>
 
 ptyforge_status ptyforge_params(ptyforge *job, const char *key, ptyforge_format format) {
     pf_pool pool = {.context = &job->context};
@@ -79,9 +80,12 @@ static bool read_result(pf_pool *pool, const char *path, const char *output, pf_
                         pf_storage *probe) {
     if (!path || !output)
         return pf_fail(pool->context, PF_BAD_CONFIG, "a path is NULL");
-    if (strcmp(pf_canonical_path(pool, path), pf_canonical_path(pool, output)) == 0)
-        return pf_fail(pool->context, PF_BAD_CONFIG, "the output would replace %s", path);
-    return pf_check_writable(pool, output) &&
+    pf_value *named = pf_put(pool, NULL, NULL, PF_LIST);
+    pf_put_text(pool, named, NULL, path);
+    const char *resolved = pf_canonical_path(pool, output);
+    if (access(resolved, F_OK) == 0)
+        pf_spare_inputs(pool->context, pf_reachable_files(pool, named), resolved);
+    return pf_ok(pool->context) && pf_check_writable(pool, output) &&
            pf_ptyr_read_storage(pool, path, "obj", NULL, object) &&
            pf_ptyr_read_storage(pool, path, "probe", NULL, probe);
 }

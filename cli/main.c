@@ -3,6 +3,7 @@
 #include "cli/console.h"
 
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -178,6 +179,7 @@ int main(int count, char **words) {
         print_commands(stderr);
         return PTYFORGE_BAD_CONFIG;
     }
+    signal(SIGXFSZ, SIG_IGN); /* a write past `ulimit -f` then fails like any other */
     int status = use_command(chosen, words + 2, count - 2, ptyforge_mpi_start());
     ptyforge_mpi_stop();
     return status;
