@@ -201,7 +201,8 @@ static void write_config(ptyforge *job, pf_pool *pool, const char *data_path,
     pf_put_text(pool, data, "file", data_path);
     suggest(job, pool, tree, "scans.scan.illumination",
             "{\"model\": \"stxm\", \"aperture\": null}");
-    if (pf_ok(&job->context) && study(job, pool, tree, true))
+    if (pf_ok(&job->context) && pf_check_writable(pool, config_path) &&
+        study(job, pool, tree, true))
         study(job, pool, tree, false);
     if (!pf_ok(&job->context) || !pf_check_output(job, pool, config_path))
         return;

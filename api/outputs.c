@@ -2,9 +2,10 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "io/links.h"
 #include "params/template.h"
 
-#include <string.h>
+#include <unistd.h>
 
 #define PTYPY_DUMPS "dumps/%(run)s/%(run)s_%(engine)s_%(iterations)04d.ptyr"
 
@@ -83,19 +84,27 @@ pf_value *pf_foresee_outputs(const ptyforge *job, pf_pool *pool) {
     return list;
 }
 
-static void refuse_if_same(pf_pool *pool, const char *output, const char *input) {
-    if (input && strcmp(output, pf_canonical_path(pool, input)) == 0)
-        pf_fail(pool->context, PF_BAD_CONFIG,
-                "%s is an input of this job, and would be replaced by its output; name another",
-                input);
+const pf_value *pf_input_files(ptyforge *job) {
+    if (job->input_files)
+        return job->input_files;
+    pf_value *named = pf_put_copy(&job->pool, NULL, NULL, job->config->inputs);
+    if (job->config_path)
+        pf_put_text(&job->pool, named, NULL, job->config_path);
+    const pf_value *files = pf_reachable_files(&job->pool, named);
+    return job->input_files = pf_ok(&job->context) ? files : NULL;
 }
 
-bool pf_check_output(const ptyforge *job, pf_pool *pool, const char *path) {
+bool pf_check_output(ptyforge *job, pf_pool *pool, const char *path) {
+    /* Folders that are yet to be made may hide a file that exists, as in new/../scan.h5. */
     path = pf_canonical_path(pool, path);
-    refuse_if_same(pool, path, job->config_path);
-    PF_EACH (input, job->config->inputs)
-        refuse_if_same(pool, path, input->text);
+    if (access(path, F_OK) == 0)
+        pf_spare_inputs(&job->context, pf_input_files(job), path);
     return pf_ok(pool->context) && pf_check_writable(pool, path);
+}
+
+bool pf_check_prepared(ptyforge *job, pf_pool *pool, const char *path) {
+    return pf_check_output(job, pool, path) &&
+           pf_check_output(job, pool, pf_format(pool, "%s.old", path));
 }
 
 bool pf_check_outputs(ptyforge *job) {
@@ -103,6 +112,11 @@ bool pf_check_outputs(ptyforge *job) {
     const pf_value *outputs = job->comm.rank == 0 ? pf_foresee_outputs(job, &pool) : NULL;
     PF_EACH (output, outputs)
         pf_check_output(job, &pool, output->text);
+    for (int64_t i = 0; outputs && i < job->config->scans.count; i++) {
+        const char *prepared = pf_prepared_path(&pool, pf_scan_config_at(job->config, i));
+        if (prepared)
+            pf_check_prepared(job, &pool, prepared);
+    }
     pf_pool_clear(&pool);
     return pf_agree(&job->comm);
 }

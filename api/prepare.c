@@ -6,9 +6,6 @@
 #include "core/inspect.h"
 #include "io/ptyd_write.h"
 
-#include <stdio.h>
-#include <string.h>
-
 #define CHUNK_PIXELS (INT64_C(1) << 24)
 
 static bool prepare_frames(void *scan, int64_t first, int64_t count, float *counts) {
@@ -16,7 +13,8 @@ static bool prepare_frames(void *scan, int64_t first, int64_t count, float *coun
 }
 
 /* With the geometry of a plain beam of photons that gives the same pixel and propagation. */
-static void write_scan(const ptyforge *job, pf_pool *pool, const pf_scan *scan, const char *path) {
+static void write_scan(ptyforge *job, pf_pool *pool, const pf_scan *scan, const char *path,
+                       bool keeps_old) {
     const pf_geometry *geometry = &scan->geometry;
     int64_t given = job->config->frames_per_block,
             most = PF_MAX(CHUNK_PIXELS / scan->stream_spec.area, 1);
@@ -37,17 +35,16 @@ static void write_scan(const ptyforge *job, pf_pool *pool, const pf_scan *scan, 
         prepared.pixel_m[axis] = geometry->near_field
                                      ? geometry->pixel_m[axis]
                                      : scan->source->settings.pixel_m[axis] * scan->recipe.rebin;
-    if (pf_ptyd_write(pool, path, scan->config->data.save, &prepared))
+    pf_ptyd_target target = {path, scan->config->data.save, keeps_old, pf_input_files(job)};
+    if (pf_ptyd_write(pool, &target, &prepared))
         pf_log(pool->context, PF_LOG_NOTICE, "wrote %s", path);
 }
 
 void pf_save_prepared(ptyforge *job, const pf_scan *scan) {
     pf_pool pool = {.context = &job->context};
     const char *path = pf_prepared_path(&pool, scan->config);
-    if (path && job->comm.rank == 0 && pf_check_output(job, &pool, path)) {
-        rename(path, pf_format(&pool, "%s.old", path));
-        write_scan(job, &pool, scan, path);
-    }
+    if (path && job->comm.rank == 0 && pf_check_prepared(job, &pool, path))
+        write_scan(job, &pool, scan, path, true);
     pf_pool_clear(&pool);
 }
 
@@ -65,12 +62,12 @@ ptyforge_status ptyforge_prepare(ptyforge *job, const char *path) {
     int64_t count = job->config->scans.count;
     if (!path)
         pf_fail(&job->context, PF_BAD_CONFIG, "the path is NULL");
-    for (int64_t i = 0; path && i < count; i++)
+    for (int64_t i = 0; path && job->comm.rank == 0 && i < count; i++)
         pf_check_output(job, &pool, path_for(job, &pool, path, i));
     pf_scan *scans = pf_job_survey(job, &pool, NULL);
     bool seen = pf_agree(&job->comm) && pf_job_inspect(job, &pool, &scans);
     for (int64_t i = 0; seen && path && job->comm.rank == 0 && i < count; i++)
-        write_scan(job, &pool, &scans[i], path_for(job, &pool, path, i));
+        write_scan(job, &pool, &scans[i], path_for(job, &pool, path, i), false);
     pf_close_sources(scans, count);
     pf_pool_clear(&pool);
     return pf_end_call(job);

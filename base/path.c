@@ -57,7 +57,7 @@ const char *pf_canonical_path(pf_pool *pool, const char *path) {
     if (realpath(path, resolved))
         return pf_format(pool, "%s", resolved);
     const char *folder = pf_folder_of(pool, path), *name = pf_base_name(path);
-    if (strcmp(folder, path) == 0)
+    if (strcmp(folder, path) == 0 || strlen(path) >= PATH_MAX || !pf_ok(pool->context))
         return path;
     folder = pf_canonical_path(pool, folder);
     if (!name[0] || strcmp(name, ".") == 0)
@@ -100,7 +100,9 @@ bool pf_check_writable(pf_pool *pool, const char *path) {
     }
     /* Only trying tells: access() knows nothing of quotas or of what a file server will allow. */
     const char *trial = pf_begin_output(pool, pf_join_path(pool, folder, pf_base_name(path)));
-    return trial && unlink(trial) == 0;
+    if (trial)
+        unlink(trial);
+    return trial;
 }
 
 static bool make_folders(pf_pool *pool, const char *folder) {
@@ -127,6 +129,15 @@ const char *pf_begin_output(pf_pool *pool, const char *path) {
     return temporary;
 }
 
+bool pf_reserve_output(pf_context *context, const char *temporary, const char *path,
+                       int64_t bytes) {
+    int file = open(temporary, O_WRONLY | O_CLOEXEC);
+    int error = file < 0 ? errno : posix_fallocate(file, 0, bytes);
+    if (file >= 0)
+        close(file);
+    return !error || error == EOPNOTSUPP || error == EINVAL || fail_to_write(context, path, error);
+}
+
 bool pf_fill_output(pf_context *context, const char *temporary, const char *path, const void *data,
                     size_t size) {
     FILE *file = fopen(temporary, "wbe");
@@ -137,14 +148,30 @@ bool pf_fill_output(pf_context *context, const char *temporary, const char *path
     return pf_ok(context);
 }
 
-bool pf_end_output(pf_context *context, const char *temporary, const char *path) {
+/* Gives the file at `path`, if there is one, the name `old` too. Without hard links, it moves. */
+static bool keep_as(const char *path, const char *old) {
+    struct stat status;
+    if (lstat(path, &status) != 0)
+        return errno == ENOENT;
+    return (unlink(old) == 0 || errno == ENOENT) &&
+           (link(path, old) == 0 || rename(path, old) == 0);
+}
+
+bool pf_end_output(pf_context *context, const char *temporary, const char *path, const char *old) {
     if (pf_ok(context)) {
         /* Without the sync, a power cut could leave the new name on an empty file. */
         int file = open(temporary, O_WRONLY | O_CLOEXEC);
-        if (file < 0 || fdatasync(file) != 0 || rename(temporary, path) != 0)
+        if (file < 0 || fdatasync(file) != 0)
             fail_to_write(context, path, errno);
         if (file >= 0)
             close(file);
+    }
+    if (pf_ok(context) && old && !keep_as(path, old))
+        fail_to_write(context, old, errno);
+    if (pf_ok(context) && rename(temporary, path) != 0) {
+        fail_to_write(context, path, errno);
+        if (old && access(path, F_OK) != 0)
+            rename(old, path);
     }
     if (!pf_ok(context))
         unlink(temporary);
@@ -156,5 +183,5 @@ bool pf_write_file(pf_pool *pool, const char *path, const void *data, size_t siz
     if (!temporary)
         return false;
     pf_fill_output(pool->context, temporary, path, data, size);
-    return pf_end_output(pool->context, temporary, path);
+    return pf_end_output(pool->context, temporary, path, NULL);
 }

@@ -33,8 +33,12 @@ const char *pf_begin_output(pf_pool *pool, const char *path);
 bool pf_fill_output(pf_context *context, const char *temporary, const char *path, const void *data,
                     size_t size);
 
-/* Puts `temporary` in the place of `path` or, after a failure, removes it. */
-bool pf_end_output(pf_context *context, const char *temporary, const char *path);
+/* Takes room on the disk for it, so that later writes cannot lack any. */
+bool pf_reserve_output(pf_context *context, const char *temporary, const char *path, int64_t bytes);
 
-/* All three steps. */
+/* Puts `temporary` in the place of `path` or, after a failure, removes it. What was there is kept
+ * as `old`, unless that is NULL. */
+bool pf_end_output(pf_context *context, const char *temporary, const char *path, const char *old);
+
+/* Begins, fills and ends. */
 bool pf_write_file(pf_pool *pool, const char *path, const void *data, size_t size);

@@ -247,22 +247,26 @@ static double attribute_of(const reader *in, const char *key, const char *name) 
     return value;
 }
 
-/* Either file of a pair may be named. Ptychodus and Pty-Chi use the same endings. */
-static void read_pair(const reader *given) {
+/* Ptychodus and Pty-Chi use the same endings. */
+const char *pf_other_of_pair(pf_pool *pool, hid_t file, const char *path) {
+    const char *ending = strrchr(path, '.'), *suffix = strrchr(path, '_');
+    bool has_frames = pf_h5_exists(file, "dp");
+    if (!has_frames && !pf_h5_exists(file, "ppX") && !pf_h5_exists(file, "probe_position_x_m"))
+        return NULL;
+    return pf_format(pool, "%.*s_%s%s", suffix ? (int)(suffix - path) : 0, path,
+                     has_frames ? "para" : "dp", ending ? ending : "");
+}
+
+/* Either file of a pair may be named. */
+static void read_pair(const reader *given, const char *other) {
     pf_pool *pool = given->pool;
     pf_data_config *settings = given->settings;
-    const char *ending = strrchr(given->path, '.'), *suffix = strrchr(given->path, '_');
-    int stem = suffix ? (int)(suffix - given->path) : 0;
     bool has_frames = pf_h5_exists(given->file, "dp");
     reader in = *given;
-    in.path = has_frames ? pf_format(pool, "%.*s_para%s", stem, given->path, ending ? ending : "")
-                         : given->path;
+    in.path = has_frames ? other : given->path;
     if (!settings->intensities.key)
-        settings->intensities = (pf_dataset_config){
-            PF_GIVEN,
-            has_frames ? given->path
-                       : pf_format(pool, "%.*s_dp%s", stem, given->path, ending ? ending : ""),
-            "dp"};
+        settings->intensities =
+            (pf_dataset_config){PF_GIVEN, has_frames ? given->path : other, "dp"};
     if (H5Fis_hdf5(in.path) <= 0) /* electron data often come without */
         return;
     in.file = pf_h5_open_file(pool, in.path);
@@ -301,6 +305,7 @@ const char *pf_recognize(pf_pool *pool, hid_t file, pf_data_config *settings,
     hid_t definition = H5Dopen2(file, "entry_1/definition", H5P_DEFAULT);
     const char *defined = pf_h5_text(pool, definition, NULL), *format = "plain HDF5";
     pf_h5_close(definition);
+    const char *other = pf_other_of_pair(pool, file, in.path);
     /* NXcxi_ptycho may have CXI's mark too. */
     bool nexus = defined && strcmp(defined, "NXcxi_ptycho") == 0;
     if (nexus || first_of(&in, KEYS("cxi_version", "entry_1/data_1"))) {
@@ -313,9 +318,9 @@ const char *pf_recognize(pf_pool *pool, hid_t file, pf_data_config *settings,
     } else if (pf_h5_exists(file, "ptychogram")) {
         format = "PtyLab";
         read_ptylab(&in);
-    } else if (first_of(&in, KEYS("dp", "ppX", "probe_position_x_m"))) {
+    } else if (other) {
         format = "one of a fold_slice pair";
-        read_pair(&in);
+        read_pair(&in, other);
     } else {
         read_plain(&in);
     }

@@ -16,3 +16,6 @@ typedef struct pf_findings {
  * with the failure recorded. Needs pf_h5_enter(). */
 const char *pf_recognize(pf_pool *pool, hid_t file, pf_data_config *settings,
                          pf_findings *findings);
+
+/* The name of the file that goes with one of a fold_slice pair; NULL for other formats. */
+const char *pf_other_of_pair(pf_pool *pool, hid_t file, const char *path);

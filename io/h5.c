@@ -42,17 +42,27 @@ void pf_h5_close(hid_t id) {
         H5Idec_ref(id);
 }
 
+hid_t pf_h5_try_file(pf_pool *pool, const char *path, const char **cause) {
+    hid_t file = H5Fopen(path, H5F_ACC_RDONLY, H5P_DEFAULT);
+    if (file >= 0)
+        return file;
+    const char *reason = pf_h5_cause(pool);
+    if (cause)
+        *cause = reason;
+    /* A detector may hold the file, or have crashed while it did. But opened that way, a file that
+     * was cut short would read as zeros. */
+    return pf_ok(pool->context) && !strstr(reason, "truncated")
+               ? H5Fopen(path, H5F_ACC_RDONLY | H5F_ACC_SWMR_READ, H5P_DEFAULT)
+               : -1;
+}
+
 hid_t pf_h5_open_file(pf_pool *pool, const char *path) {
     if (access(path, R_OK) != 0) {
         pf_fail(pool->context, PF_BAD_DATA, "cannot read %s: %s", path, strerror(errno));
         return -1;
     }
-    hid_t file = H5Fopen(path, H5F_ACC_RDONLY, H5P_DEFAULT);
-    if (file >= 0)
-        return file;
-    const char *cause = pf_h5_cause(pool);
-    /* A detector may hold the file, or have crashed while it did. */
-    file = H5Fopen(path, H5F_ACC_RDONLY | H5F_ACC_SWMR_READ, H5P_DEFAULT);
+    const char *cause = "";
+    hid_t file = pf_h5_try_file(pool, path, &cause);
     if (file < 0)
         pf_fail(pool->context, PF_BAD_DATA, "cannot read %s as HDF5: %s", path, cause);
     return file;

@@ -24,6 +24,9 @@ void pf_h5_close(hid_t id);
 /* Opens a file for reading; negative, with the failure recorded, if it cannot. */
 hid_t pf_h5_open_file(pf_pool *pool, const char *path);
 
+/* The same with nothing recorded; `cause` (may be NULL) is set instead. */
+hid_t pf_h5_try_file(pf_pool *pool, const char *path, const char **cause);
+
 bool pf_h5_exists(hid_t parent, const char *key);
 
 /* The names in a group, in alphabetical order, with a NULL after the last. Never NULL itself. */

@@ -196,6 +196,15 @@ static void close_source(pf_source *base) {
     pf_h5_leave(guard);
 }
 
+/* With `num_frames`, the later data files of a scan are not opened, and may be missing. */
+static void drop_spare_positions(const hdf5_source *source, pf_findings *findings) {
+    pf_dataset *slow = &findings->positions[0].table, *fast = &findings->positions[1].table;
+    int64_t frames = source->frames.frames, wanted = source->base.settings.num_frames;
+    if (findings->more_frames && wanted != PF_UNSET && frames >= wanted && slow->rank == 1 &&
+        fast->rank == 1 && slow->size == fast->size && slow->size > frames)
+        slow->size = slow->shape[0] = fast->size = fast->shape[0] = frames;
+}
+
 static void open_all(pf_pool *pool, hdf5_source *source, pf_findings findings) {
     pf_data_config *config = &source->base.settings;
     const pf_stack *frames = &source->frames;
@@ -215,8 +224,10 @@ static void open_all(pf_pool *pool, hdf5_source *source, pf_findings findings) {
         pf_fail(pool->context, PF_BAD_DATA, "outer_index is %lld, but only one energy is recorded",
                 (long long)outer.index);
     if (!pf_ok(pool->context) ||
-        !pf_read_positions(pool, &config->positions, &frames->dataset, outer, findings.positions) ||
-        !pf_layout_read(pool, config, frames, outer, findings.positions, &source->layout))
+        !pf_read_positions(pool, &config->positions, &frames->dataset, outer, findings.positions))
+        return;
+    drop_spare_positions(source, &findings);
+    if (!pf_layout_read(pool, config, frames, outer, findings.positions, &source->layout))
         return;
     open_companion(pool, &config->mask, frames, &source->mask);
     open_companion(pool, &config->darkfield, frames, &source->dark);

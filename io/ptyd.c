@@ -2,6 +2,7 @@
 #include "io/source.h"
 
 #include "base/path.h"
+#include "io/links.h"
 #include "io/stack.h"
 
 #include <limits.h>
@@ -36,7 +37,7 @@ static hid_t open_group(pf_pool *pool, const ptyd_source *source, int64_t number
     hid_t group = H5Gopen2(source->file, key, H5P_DEFAULT);
     if (group >= 0)
         return group;
-    return pf_h5_open_file(pool, pf_format(pool, "%s.part%03lld", path, (long long)number));
+    return pf_h5_open_file(pool, pf_part_beside(pool, source->file, path, pf_base_name(key)));
 }
 
 static void close_chunk(open_chunk *chunk) {

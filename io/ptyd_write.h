@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/data_config.h"
-#include "base/pool.h"
+#include "base/value.h"
 
 typedef struct {
     const char *label;
@@ -14,5 +14,12 @@ typedef struct {
     void *user;
 } pf_prepared_scan;
 
-bool pf_ptyd_write(pf_pool *pool, const char *path, pf_save_form form,
-                   const pf_prepared_scan *scan);
+typedef struct {
+    const char *path;
+    pf_save_form form;
+    bool keeps_old;         /* the file that was there becomes `path`.old */
+    const pf_value *inputs; /* of pf_reachable_files() */
+} pf_ptyd_target;
+
+/* Until the new set of files is whole, the one that was there stays as it is. */
+bool pf_ptyd_write(pf_pool *pool, const pf_ptyd_target *target, const pf_prepared_scan *scan);

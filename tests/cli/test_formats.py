@@ -75,6 +75,8 @@ def test_eiger(scan):
     assert "lacks: positions" in refusal(auto("scan_master.h5"), status=3)
     os.remove("scan_data_000002.h5")
     assert "scan_data_000002.h5" in refusal(config, status=3)
+    cut_short = prepare(config, {"scans.scan.data.num_frames": 20})
+    np.testing.assert_allclose(cut_short.positions / scan.pixel, scan.corners[:20], atol=1e-6)
 
 
 def test_ptylab(scan):
