@@ -66,14 +66,18 @@ const char *pf_canonical_path(pf_pool *pool, const char *path) {
 }
 
 char *pf_read_file(pf_pool *pool, const char *path, size_t limit, pf_status status, size_t *size) {
-    FILE *file = fopen(path, "rb");
+    FILE *file = fopen(path, "rbe");
     if (!file) {
         pf_fail(pool->context, status, "cannot read %s: %s", path, strerror(errno));
         return NULL;
     }
+    struct stat known;
+    *size = fstat(fileno(file), &known) == 0 && S_ISREG(known.st_mode) ? (size_t)known.st_size : 0;
     /* A pipe has no size to ask for, and pages that stay untouched cost nothing. */
-    char *text = pf_alloc(pool, 1, limit + 2);
-    *size = text ? fread(text, 1, limit + 1, file) : 0;
+    size_t room = *size ? *size : limit + 1;
+    char *text = *size <= limit ? pf_alloc(pool, 1, room + 1) : NULL;
+    if (text)
+        *size = fread(text, 1, room, file);
     if (ferror(file))
         pf_fail(pool->context, status, "cannot read %s: %s", path, strerror(errno));
     if (*size > limit)

@@ -7,7 +7,7 @@ pf_value *pf_put(pf_pool *pool, pf_value *parent, const char *name, pf_value_kin
     if (!value)
         return NULL;
     value->kind = kind;
-    value->name = name ? pf_format(pool, "%s", name) : "";
+    value->name = name && *name ? pf_format(pool, "%s", name) : "";
     if (parent) {
         *(parent->last ? &parent->last->next : &parent->first) = value;
         parent->last = value;

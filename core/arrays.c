@@ -24,6 +24,9 @@ static bool read_frame(pf_source *base, int64_t frame, pf_window window, float *
 }
 
 pf_source *pf_open_arrays(pf_pool *pool, const pf_data_config *config, const pf_arrays *arrays) {
+    if (!pf_check_frames(pool->context, "the array", arrays->frames, arrays->shape[0],
+                         arrays->shape[1]))
+        return NULL;
     array_source *source = PF_NEW(pool, array_source, 1);
     double(*positions_m)[2] = pf_alloc(pool, arrays->frames, sizeof *positions_m);
     if (!source || !positions_m)

@@ -1,9 +1,9 @@
 #include "core/geometry.h"
 
+#include "base/limits.h"
 #include "base/text.h"
 
 #define ELECTRON_REST_KEV 510.99895
-#define LARGEST_EXTENT 1e9 /* pixels; corners are 32-bit */
 #define SPARSEST_COVER 1e3 /* object pixels for each pixel of a frame */
 
 double pf_wavelength_m(double energy_kev, bool electrons) {
@@ -77,13 +77,28 @@ static double steps_of(const pf_geometry *geometry, const pf_source *source, int
     return round(offset_m / geometry->pixel_m[axis] + 1e-5);
 }
 
+bool pf_check_object(pf_context *context, double rows, double columns) {
+    return (fmax(rows, columns) <= PF_LONGEST_OBJECT && rows * columns <= PF_LARGEST_OBJECT) ||
+           pf_fail(context, PF_BAD_DATA,
+                   "the object would have %.0f × %.0f pixels; the limit is %d along an axis, and "
+                   "%.3g in all. Check the units of the positions",
+                   rows, columns, PF_LONGEST_OBJECT, (double)PF_LARGEST_OBJECT);
+}
+
+bool pf_check_waves(pf_context *context, int64_t frames, int64_t modes, int side) {
+    return (double)frames * (double)modes * side * side <= PF_LARGEST_WAVES ||
+           pf_fail(context, PF_BAD_DATA,
+                   "%lld frames of %d² pixels, times %lld modes, pass the limit of %.3g",
+                   (long long)frames, side, (long long)modes, (double)PF_LARGEST_WAVES);
+}
+
 /* Frames that lie this far apart cannot overlap: the positions are most likely not in metres. */
 static bool check_span(pf_pool *pool, const pf_geometry *geometry, const double span[2]) {
     static const char *const units[] = {"millimetres", "micrometres", "nanometres"};
     double side = geometry->side, lit = (double)geometry->frames * side * side, factor = 1;
     double area = (span[0] + side) * (span[1] + side);
-    if (area < SPARSEST_COVER * lit && fmax(span[0], span[1]) < LARGEST_EXTENT)
-        return true;
+    if (area < SPARSEST_COVER * lit)
+        return pf_check_object(pool->context, span[0] + side, span[1] + side);
     pf_text hint = {.pool = pool};
     for (int i = 0; i < PF_COUNT(units) && !hint.length; i++) {
         factor /= 1000;
@@ -98,8 +113,21 @@ static bool check_span(pf_pool *pool, const pf_geometry *geometry, const double 
         (long long)geometry->frames, geometry->side, pf_string(&hint));
 }
 
+/* Wide enough for any experiment, and narrow enough that no phase overflows. */
+static bool is_length(double metres) {
+    return metres >= 1e-30 && metres <= 1e30;
+}
+
 bool pf_set_grid(pf_pool *pool, pf_geometry *geometry, const pf_source *source) {
     geometry->frames = source->frames;
+    const double *pixel_m = geometry->pixel_m;
+    if (!is_length(geometry->wavelength_m) || !is_length(geometry->distance_m) ||
+        !is_length(pixel_m[0]) || !is_length(pixel_m[1]))
+        return pf_fail(pool->context, PF_BAD_DATA,
+                       "%s cannot have a wavelength of %g m, a distance of %g m and an object "
+                       "pixel of %g × %g m; check its energy, distance and psize",
+                       source->name, geometry->wavelength_m, geometry->distance_m, pixel_m[0],
+                       pixel_m[1]);
     double least[2] = {0, 0}, most[2] = {0, 0};
     for (int64_t frame = 0; frame < source->frames; frame++)
         for (int axis = 0; axis < 2; axis++) {

@@ -26,4 +26,8 @@ void pf_scale_to_pixel(pf_data_config *settings, double object_pixel_m, int raw_
 void pf_set_optics(pf_geometry *geometry, const pf_data_config *settings, int side,
                    bool near_field);
 
+/* These fail past the limits of base/limits.h. */
+bool pf_check_object(pf_context *context, double rows, double columns);
+bool pf_check_waves(pf_context *context, int64_t frames, int64_t modes, int side);
+
 bool pf_set_grid(pf_pool *pool, pf_geometry *geometry, const pf_source *source);

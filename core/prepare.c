@@ -1,8 +1,10 @@
 #include "core/prepare.h"
 
+#include "base/limits.h"
+
 #include <omp.h>
 
-enum { TRANSPOSE = 4, REVERSE_ROWS = 2, REVERSE_COLUMNS = 1, LARGEST_SIDE = 32768 };
+enum { TRANSPOSE = 4, REVERSE_ROWS = 2, REVERSE_COLUMNS = 1 };
 
 void pf_add_moments_of_frame(const float *counts, int64_t rows, int64_t columns,
                              double moments[3]) {
@@ -113,9 +115,6 @@ bool pf_make_recipe(pf_comm *comm, pf_source *source, pf_recipe *recipe) {
     const pf_data_config *config = &source->settings;
     source->settings.orientation = PF_MAX(config->orientation, 0); /* it may be unset */
     padded_detector detector = pad(source);
-    double center[2] = {0, 0};
-    if (!find_center(comm, source, detector, center))
-        return false;
     int64_t asked[2];
     for (int axis = 0; axis < 2; axis++)
         asked[axis] =
@@ -124,12 +123,15 @@ bool pf_make_recipe(pf_comm *comm, pf_source *source, pf_recipe *recipe) {
     if (asked[0] != asked[1])
         pf_log(comm->context, PF_LOG_NOTICE, "the %lld × %lld frames are cut to a square of %lld",
                (long long)asked[0], (long long)asked[1], (long long)side);
-    if (side % config->rebin != 0 || side / config->rebin < 2 || side > LARGEST_SIDE)
+    if (side % config->rebin != 0 || side / config->rebin < 2 || side > PF_LARGEST_SIDE)
         return pf_fail(
             comm->context, PF_BAD_DATA,
             "the frames of %s have a side of %lld; it must be at most %d, and rebin (%lld) "
             "times a whole number of at least 2",
-            source->name, (long long)side, LARGEST_SIDE, (long long)config->rebin);
+            source->name, (long long)side, PF_LARGEST_SIDE, (long long)config->rebin);
+    double center[2] = {0, 0};
+    if (!find_center(comm, source, detector, center))
+        return false;
 
     bool moved = side != detector.shape[0] || side != detector.shape[1] || config->orientation ||
                  config->rebin > 1;

@@ -1,5 +1,7 @@
 #include "core/sources.h"
 
+#include "base/text.h"
+#include "core/host.h"
 #include "core/optics.h"
 #include "core/phantom.h"
 
@@ -54,6 +56,19 @@ static bool read_frame(pf_source *base, int64_t frame, pf_window window, float *
     return pf_ok(context);
 }
 
+/* By an estimate, as the sample is drawn before there is a memory plan. Each point of a pattern
+ * takes up about a square step. */
+static bool fits(pf_context *context, const pf_data_config *config, int64_t frames, int side) {
+    double extent = ceil(side * (1 + config->density * (sqrt((double)frames) - 1)));
+    double bytes = (extent * extent + (double)side * side) * sizeof(pf_complex);
+    double available = (double)pf_host_memory("");
+    return pf_check_object(context, extent, extent) &&
+           (bytes <= available ||
+            pf_fail(context, PF_NO_RESOURCE,
+                    "not enough host memory: the simulated sample needs %s, and %s is available",
+                    pf_bytes(bytes).text, pf_bytes(available).text));
+}
+
 pf_source *pf_open_simulation(pf_pool *pool, const pf_data_config *config, bool near_field,
                               pf_random random) {
     simulation *scan = PF_NEW(pool, simulation, 1);
@@ -61,6 +76,8 @@ pf_source *pf_open_simulation(pf_pool *pool, const pf_data_config *config, bool 
         return NULL;
     int side = (int)fmin(config->shape[0], config->shape[1]);
     int64_t frames = pf_pattern_size(config->pattern, config->num_frames);
+    if (!fits(pool->context, config, frames, side))
+        return NULL;
     pf_source *base = &scan->base;
     *base = (pf_source){
         .pool = pool,

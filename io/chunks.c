@@ -2,6 +2,7 @@
 
 #include "base/maths.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -64,19 +65,21 @@ bool pf_read_pipeline(pf_context *context, const char *name, hid_t creation,
     return true;
 }
 
-bool pf_read_chunk(hid_t dataset, const pf_pipeline *pipeline, const hsize_t *start,
-                   pf_bytes_span out) {
+pf_chunk_state pf_read_chunk(pf_context *context, hid_t dataset, const pf_pipeline *pipeline,
+                             const hsize_t *start, pf_bytes_span out) {
     hsize_t stored = 0;
     uint32_t skipped = 0; /* a bit for each filter that this chunk did without */
     pf_h5_guard guard = pf_h5_enter();
-    bool good = H5Dget_chunk_storage_size(dataset, start, &stored) >= 0 && stored > 0 &&
-                stored <= 2 * out.size + 4096;
-    size_t room = PF_MAX(stored, out.size);
-    unsigned char *buffers = good ? malloc(2 * room) : NULL;
-    good = buffers && H5Dread_chunk(dataset, H5P_DEFAULT, start, &skipped, buffers) >= 0;
+    bool exists = H5Dget_chunk_storage_size(dataset, start, &stored) >= 0 && stored > 0 &&
+                  stored <= 2 * out.size + 4096;
+    /* Between two compressors, the data may be larger than at either end. */
+    size_t room = PF_MAX(stored, pipeline->length > 1 ? 2 * out.size + 4096 : out.size);
+    unsigned char *buffers = exists ? malloc(2 * room) : NULL;
+    bool fetched = buffers && H5Dread_chunk(dataset, H5P_DEFAULT, start, &skipped, buffers) >= 0;
     pf_h5_leave(guard);
 
-    pf_bytes_span in = {buffers, good ? stored : 0};
+    pf_bytes_span in = {buffers, fetched ? stored : 0};
+    errno = 0;
     for (int i = pipeline->length - 1; in.size && i >= 0; i--) {
         if (skipped >> i & 1)
             continue;
@@ -84,9 +87,10 @@ bool pf_read_chunk(hid_t dataset, const pf_pipeline *pipeline, const hsize_t *st
             i == 0 ? out : (pf_bytes_span){in.data == buffers ? buffers + room : buffers, room};
         in = (pf_bytes_span){to.data, pf_decode(&pipeline->codecs[i], in, to)};
     }
-    good = good && in.size == out.size;
-    if (good && in.data != out.data)
+    if ((exists && !buffers) || (!in.size && errno == ENOMEM))
+        pf_fail(context, PF_NO_RESOURCE, "out of host memory while decoding a chunk");
+    if (in.size == out.size && in.data != out.data)
         memcpy(out.data, in.data, out.size);
     free(buffers);
-    return good;
+    return !fetched ? PF_CHUNK_UNREAD : in.size == out.size ? PF_CHUNK_READ : PF_CHUNK_DAMAGED;
 }

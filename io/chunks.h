@@ -16,7 +16,9 @@ typedef struct {
  * that it lacks. Fails, naming the filter, if neither has one. Needs pf_h5_enter(). */
 bool pf_read_pipeline(pf_context *context, const char *name, hid_t creation, pf_pipeline *pipeline);
 
-/* Fetches the chunk at `start` under HDF5's lock, and decodes it without. False, with nothing
- * recorded, if that cannot be done: HDF5's own reading then gives the fill value or the cause. */
-bool pf_read_chunk(hid_t dataset, const pf_pipeline *pipeline, const hsize_t *start,
-                   pf_bytes_span out);
+typedef enum { PF_CHUNK_READ, PF_CHUNK_UNREAD, PF_CHUNK_DAMAGED } pf_chunk_state;
+
+/* Fetches the chunk at `start` under HDF5's lock, and decodes it without. For one that is unread,
+ * HDF5's own reading gives the fill value or the cause. Only a lack of memory is recorded. */
+pf_chunk_state pf_read_chunk(pf_context *context, hid_t dataset, const pf_pipeline *pipeline,
+                             const hsize_t *start, pf_bytes_span out);

@@ -31,5 +31,6 @@ bool pf_can_decode(const pf_codec *codec);
 /* The size that a chunk will have once decoded, as far as it or the parameters tell; else 0. */
 size_t pf_decoded_size(const pf_codec *codec, pf_bytes_span in);
 
-/* Returns the bytes written to `out`; 0 if the input is corrupt or would not fit. */
+/* Returns the bytes written to `out`; 0 if the input is corrupt or would not fit, or, with
+ * errno set, if memory ran out. */
 size_t pf_decode(const pf_codec *codec, pf_bytes_span in, pf_bytes_span out);

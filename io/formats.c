@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <unistd.h>
 
 /* A pixel with any of these bits in its mask is bad. CXI's 0x1000 only says "has signal". */
 #define CXI_BAD_BITS (~UINT32_C(0x1000))
@@ -267,7 +268,7 @@ static void read_pair(const reader *given, const char *other) {
     if (!settings->intensities.key)
         settings->intensities =
             (pf_dataset_config){PF_GIVEN, has_frames ? given->path : other, "dp"};
-    if (H5Fis_hdf5(in.path) <= 0) /* electron data often come without */
+    if (access(in.path, F_OK) != 0) /* electron data often come without */
         return;
     in.file = pf_h5_open_file(pool, in.path);
     take_positions(&in, in.path, first_of(&in, KEYS("ppY", "probe_position_y_m")),

@@ -1,5 +1,6 @@
 #include "io/h5.h"
 
+#include "base/limits.h"
 #include "base/maths.h"
 #include "base/path.h"
 #include "base/process.h"
@@ -10,7 +11,8 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { LARGEST_TABLE = 1 << 30, DEEPEST_SEARCH = 8, MOST_SEARCHED = 20000, MOST_SUGGESTED = 4 };
+enum { DEEPEST_SEARCH = 8, MOST_SEARCHED = 20000, MOST_SUGGESTED = 4 };
+enum { READ_ATTEMPTS = 20 };
 
 pf_h5_guard pf_h5_enter(void) {
     pf_h5_guard guard = {0};
@@ -51,9 +53,14 @@ hid_t pf_h5_try_file(pf_pool *pool, const char *path, const char **cause) {
         *cause = reason;
     /* A detector may hold the file, or have crashed while it did. But opened that way, a file that
      * was cut short would read as zeros. */
-    return pf_ok(pool->context) && !strstr(reason, "truncated")
-               ? H5Fopen(path, H5F_ACC_RDONLY | H5F_ACC_SWMR_READ, H5P_DEFAULT)
-               : -1;
+    if (!pf_ok(pool->context) || strstr(reason, "truncated"))
+        return -1;
+    /* HDF5 reads a bad checksum again after ever longer waits: by default, for ever. */
+    hid_t access = H5Pcreate(H5P_FILE_ACCESS);
+    H5Pset_metadata_read_attempts(access, READ_ATTEMPTS);
+    file = H5Fopen(path, H5F_ACC_RDONLY | H5F_ACC_SWMR_READ, access);
+    pf_h5_close(access);
+    return file;
 }
 
 hid_t pf_h5_open_file(pf_pool *pool, const char *path) {
@@ -215,9 +222,11 @@ bool pf_dataset_open(pf_pool *pool, hid_t parent, const char *path, const char *
     if (rank < 0 || rank > PF_MOST_AXES || size > 0x1p60)
         return pf_fail(pool->context, PF_BAD_DATA, "%s has an impossible shape", dataset->name);
     dataset->rank = rank;
-    dataset->size = (int64_t)size;
-    for (int axis = 0; axis < rank; axis++)
+    dataset->size = size > 0;
+    for (int axis = 0; axis < rank; axis++) {
         dataset->shape[axis] = (int64_t)shape[axis];
+        dataset->size *= dataset->shape[axis];
+    }
     return true;
 }
 
@@ -229,9 +238,12 @@ const char *pf_dataset_shape(pf_pool *pool, const pf_dataset *dataset) {
 }
 
 double *pf_dataset_take_reals(pf_pool *pool, pf_dataset *dataset) {
-    if (dataset->size == 0 || dataset->size > LARGEST_TABLE)
-        pf_fail(pool->context, PF_BAD_DATA, "%s has the shape %s, which is too %s for this use",
-                dataset->name, pf_dataset_shape(pool, dataset), dataset->size ? "large" : "small");
+    if (dataset->size == 0)
+        pf_fail(pool->context, PF_BAD_DATA, "%s has the shape %s, so it holds no values",
+                dataset->name, pf_dataset_shape(pool, dataset));
+    if (dataset->size > PF_LARGEST_TABLE)
+        pf_fail(pool->context, PF_BAD_DATA, "%s has the shape %s; the limit here is %d values",
+                dataset->name, pf_dataset_shape(pool, dataset), PF_LARGEST_TABLE);
     double *values = pf_ok(pool->context) ? PF_NEW(pool, double, dataset->size) : NULL;
     if (values && read_item(dataset->id, false, H5T_NATIVE_DOUBLE, values) < 0)
         pf_fail(pool->context, PF_BAD_DATA, "cannot read %s as numbers: %s", dataset->name,

@@ -40,7 +40,7 @@ static void read_bit_mask(pf_pool *scratch, const pf_dataset_config *config, flo
 static void read_mean(pf_pool *scratch, const pf_stack *stack, float *out) {
     pf_window whole = {{0, stack->rows}, {0, stack->columns}};
     double *raw = pf_alloc(scratch, pf_window_area(whole), PF_READ_SCRATCH);
-    for (int64_t frame = 0; raw && frame < stack->frames; frame++) {
+    for (int64_t frame = 0; raw && frame < stack->frames && pf_ok(scratch->context); frame++) {
         float *one = pf_spare_frame(raw, whole);
         pf_stack_read(stack, frame, whole, false, one, raw);
         for (int64_t i = 0; i < pf_window_area(whole); i++)
@@ -95,6 +95,8 @@ static bool open_frames(pf_pool *pool, hdf5_source *source, const pf_findings *f
         *all = i ? *all : *part;
         all->frames += i ? part->frames : 0;
         all->dataset.shape[0] += i ? part->frames : 0;
+        pf_check_frames(pool->context, config->intensities.file, all->frames, all->rows,
+                        all->columns);
         source->base.compact &= pf_pixel_is_compact(part->type);
     }
     pf_h5_close(file);

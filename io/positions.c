@@ -1,5 +1,6 @@
 #include "io/positions.h"
 
+#include "base/limits.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "io/table.h"
@@ -10,7 +11,6 @@
 #include <string.h>
 #include <strings.h>
 
-enum { LARGEST_TEXT = 256 << 20 };
 static const char *const axis_names[] = {"slow", "fast"};
 
 static void drop_axis(pf_dataset *table, int axis) {
@@ -28,6 +28,9 @@ double *pf_take_outer(pf_dataset *table, double *values, pf_outer_axis outer) {
 }
 
 bool pf_new_coordinates(pf_pool *pool, const char *name, int64_t count, pf_coordinates axes[2]) {
+    if (count > PF_MOST_FRAMES)
+        return pf_fail(pool->context, PF_BAD_DATA, "there are %lld positions %s; the limit is %d",
+                       (long long)count, name, PF_MOST_FRAMES);
     for (int axis = 0; axis < 2; axis++)
         axes[axis] = (pf_coordinates){{.name = name, .rank = 1, .shape = {count}, .size = count},
                                       PF_NEW(pool, double, count)};
@@ -127,19 +130,17 @@ static int find_column(pf_pool *pool, const pf_positions_config *config, const p
     return matches == 1 ? found : -1;
 }
 
-static void read_text(pf_pool *pool, const pf_positions_config *config, pf_coordinates axes[2],
-                      double factors[2]) {
+bool pf_parse_positions(pf_pool *pool, const pf_positions_config *config, char *text, size_t size,
+                        pf_coordinates axes[2], double factors[2]) {
     pf_pool scratch = {.context = pool->context};
-    size_t size = 0;
-    char *text = pf_read_file(&scratch, config->file, LARGEST_TEXT, PF_BAD_DATA, &size);
     pf_table table;
-    bool read = text && pf_table_parse(&scratch, config->file, text, size, &table) &&
+    bool read = pf_table_parse(&scratch, config->file, text, size, &table) &&
                 pf_new_coordinates(pool, config->file, table.rows, axes);
     for (int axis = 0; read && axis < 2; axis++) {
         int column = find_column(&scratch, config, &table, axis);
         for (int64_t i = 0; column >= 0 && i < table.rows; i++) {
             axes[axis].values[i] = table.cells[i * table.columns + column];
-            if (isnan(axes[axis].values[i]))
+            if (!isfinite(axes[axis].values[i]))
                 pf_fail(pool->context, PF_BAD_DATA, "%s, line %lld: column %d holds no number",
                         table.path, (long long)table.lines[i], column + 1);
         }
@@ -150,6 +151,17 @@ static void read_text(pf_pool *pool, const pf_positions_config *config, pf_coord
             stated = pf_unit_factor(table.units[column], PF_LENGTH);
         factors[axis] = isnan(stated) ? 1 : stated;
     }
+    pf_pool_clear(&scratch);
+    return pf_ok(pool->context);
+}
+
+static void read_text(pf_pool *pool, const pf_positions_config *config, pf_coordinates axes[2],
+                      double factors[2]) {
+    pf_pool scratch = {.context = pool->context};
+    size_t size = 0;
+    char *text = pf_read_file(&scratch, config->file, PF_LARGEST_POSITION_FILE, PF_BAD_DATA, &size);
+    if (text)
+        pf_parse_positions(pool, config, text, size, axes, factors);
     pf_pool_clear(&scratch);
 }
 

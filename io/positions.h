@@ -21,6 +21,11 @@ double *pf_take_outer(pf_dataset *table, double *values, pf_outer_axis outer);
 /* A plain list for each axis, of zeros. */
 bool pf_new_coordinates(pf_pool *pool, const char *name, int64_t count, pf_coordinates axes[2]);
 
+/* From the text of `config->file`, as pf_table_parse() takes it. The values stay as they are
+ * written, and `factors` gets the metres to their units. */
+bool pf_parse_positions(pf_pool *pool, const pf_positions_config *config, char *text, size_t size,
+                        pf_coordinates axes[2], double factors[2]);
+
 /* Reads what the config names; if it names nothing, `axes` keeps what it holds. Then applies the
  * multipliers. `frames` lends a raster its counts. */
 bool pf_read_positions(pf_pool *pool, const pf_positions_config *config, const pf_dataset *frames,

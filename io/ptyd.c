@@ -1,6 +1,7 @@
 /* PtyPy's prepared data, in one file or as links to part files. */
 #include "io/source.h"
 
+#include "base/limits.h"
 #include "base/path.h"
 #include "io/links.h"
 #include "io/stack.h"
@@ -114,8 +115,12 @@ static bool list_chunks(pf_pool *pool, ptyd_source *source) {
     source->chunks = PF_NEW(pool, chunk_entry, source->chunk_count);
     if (!source->chunks)
         return false;
-    for (int64_t i = 0; i < source->chunk_count; i++)
-        source->chunks[i].number = strtoll(names[i], NULL, 10);
+    for (int64_t i = 0; i < source->chunk_count; i++) {
+        long long number = source->chunks[i].number = strtoll(names[i], NULL, 10);
+        if (strcmp(names[i], pf_format(pool, "%lld", number)) != 0)
+            return pf_fail(pool->context, PF_BAD_DATA, "%s has a chunk \"%s\", which is no number",
+                           source->base.name, names[i]);
+    }
     qsort(source->chunks, (size_t)source->chunk_count, sizeof *source->chunks, by_number);
     return true;
 }
@@ -127,6 +132,9 @@ static const double *survey_chunk(pf_pool *pool, ptyd_source *source, chunk_entr
     if (!chunk)
         return NULL;
     const pf_stack *data = &chunk->data;
+    if (!pf_check_frames(pool->context, base->name, base->frames + data->frames, data->rows,
+                         data->columns))
+        return NULL;
     const char *name;
     pf_dataset table;
     hid_t group = open_group(pool, source, entry->number, &name);
@@ -196,7 +204,11 @@ static void read_meta(pf_pool *pool, ptyd_source *source) {
         settings->auto_center != true)
         settings->center_rule = PF_CENTER_FFTSHIFT;
     if (file_wins) {
-        take_meta(pool, source, "shape", true, settings->shape, 2);
+        const double *shape = settings->shape;
+        if (take_meta(pool, source, "shape", true, settings->shape, 2) &&
+            !(shape[0] >= 1 && shape[1] >= 1 && fmax(shape[0], shape[1]) <= PF_LARGEST_SIDE))
+            pf_fail(pool->context, PF_BAD_DATA, "%s:meta/shape is (%g, %g); allowed: 1 to %d",
+                    source->base.name, shape[0], shape[1], PF_LARGEST_SIDE);
         if (settings->num_frames != PF_UNSET && settings->num_frames < source->base.frames)
             pf_log(pool->context, PF_LOG_NOTICE,
                    "num_frames has no effect on a .ptyd file that is "

@@ -1,5 +1,18 @@
 #include "io/source.h"
 
+#include "base/limits.h"
+
+bool pf_check_frames(pf_context *context, const char *name, int64_t frames, int64_t rows,
+                     int64_t columns) {
+    if (PF_MAX(rows, columns) > PF_LARGEST_SIDE)
+        return pf_fail(context, PF_BAD_DATA,
+                       "%s has frames of %lld × %lld pixels; the limit for a side is %d", name,
+                       (long long)rows, (long long)columns, PF_LARGEST_SIDE);
+    return frames <= PF_MOST_FRAMES ||
+           pf_fail(context, PF_BAD_DATA, "%s has %lld frames; the limit is %d", name,
+                   (long long)frames, PF_MOST_FRAMES);
+}
+
 void pf_source_mask(pf_source *source, float *counts, const float *mask, bool invert,
                     int64_t size) {
     int64_t markers = 0;

@@ -52,6 +52,10 @@ struct pf_findings; /* of io/formats.h; may be NULL */
 pf_source *pf_open_hdf5(pf_pool *pool, const pf_data_config *config,
                         const struct pf_findings *findings);
 
+/* Fails if a scan has more frames, or larger ones, than the limits allow. */
+bool pf_check_frames(pf_context *context, const char *name, int64_t frames, int64_t rows,
+                     int64_t columns);
+
 /* Masks the counts where `mask` (may be NULL) is not positive or, if `invert`, where it is not 0.
  * Counts that were masked by their value, and not by the mask, are added to the markers. */
 void pf_source_mask(pf_source *source, float *counts, const float *mask, bool invert, int64_t size);

@@ -1,6 +1,6 @@
 #include "io/stack.h"
 
-#include "base/path.h"
+#include "io/links.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 enum { LARGEST_CHUNK_CACHE = 1 << 30, CACHE_SLOTS = 100003 /* a prime, as HDF5 asks */ };
+enum { DEEPEST_VIRTUAL = 8 };
 
 static bool find_type(pf_stack *stack) {
     hid_t stored = H5Dget_type(stack->dataset.id);
@@ -36,38 +37,93 @@ static const char *file_of(pf_pool *pool, hid_t object) {
     return pf_format(pool, "%s", name);
 }
 
-/* HDF5 reads a missing source as the fill value, without a word. A source's filters are its own. */
-static void check_virtual_sources(pf_pool *pool, const pf_stack *stack, hid_t creation) {
+static hid_t open_virtual_source(pf_pool *pool, const char *own, const char *name,
+                                 const char *key) {
+    const pf_value *places =
+        pf_places_of(pool, own, strcmp(name, ".") == 0 ? own : name, "HDF5_VDS_PREFIX");
+    hid_t file = strcmp(name, ".") == 0 ? pf_h5_try_file(pool, own, NULL) : -1;
+    PF_EACH (place, places)
+        file = file < 0 ? pf_h5_try_file(pool, place->text, NULL) : file;
+    hid_t source = H5Dopen2(file, key, H5P_DEFAULT);
+    pf_h5_close(file);
+    return source;
+}
+
+/* Whether the source has all that a mapping takes from it. One without an end takes what it gets.
+ */
+static bool covers_mapping(hid_t source, hid_t creation, size_t index) {
+    hid_t taken = H5Pget_virtual_srcspace(creation, index), space = H5Dget_space(source),
+          filled = H5Pget_virtual_vspace(creation, index);
+    hsize_t first[H5S_MAX_RANK], last[H5S_MAX_RANK], shape[H5S_MAX_RANK];
+    int rank = H5Sget_simple_extent_dims(space, shape, NULL);
+    bool covers = rank >= 0;
+    if (H5Sget_select_type(taken) == H5S_SEL_ALL) {
+        covers &= H5Sget_select_npoints(filled) == H5Sget_simple_extent_npoints(space);
+    } else if (H5Sget_select_bounds(taken, first, last) >= 0) {
+        covers &= rank == H5Sget_simple_extent_ndims(taken);
+        for (int axis = 0; covers && axis < rank; axis++)
+            covers = last[axis] < shape[axis] || last[axis] == H5S_UNLIMITED;
+    }
+    pf_h5_close(filled);
+    pf_h5_close(space);
+    pf_h5_close(taken);
+    return covers;
+}
+
+/* HDF5 reads a missing source as the fill value, without a word, and follows a loop of sources
+ * until its stack ends. A source's filters are its own. */
+static void check_virtual_sources(pf_context *context, const char *outer, hid_t dataset,
+                                  hid_t creation, int depth) {
     size_t count = 0;
     H5Pget_virtual_count(creation, &count);
-    const char *own = file_of(pool, stack->dataset.id), *folder = pf_folder_of(pool, own);
-    char name[PATH_MAX], key[PATH_MAX];
-    for (size_t i = 0; i < count && pf_ok(pool->context); i++) {
-        if (H5Pget_virtual_filename(creation, i, name, sizeof name) < 0 ||
-            H5Pget_virtual_dsetname(creation, i, key, sizeof key) < 0 || strchr(name, '%') ||
-            strchr(key, '%')) /* a pattern, which ends at the first file that is missing */
-            continue;
-        const char *places[] = {strcmp(name, ".") == 0 ? own : pf_join_path(pool, folder, name),
-                                name, pf_join_path(pool, folder, pf_base_name(name))};
-        bool found = false;
-        for (int place = 0; place < PF_COUNT(places) && !found; place++) {
-            hid_t file = H5Fopen(places[place], H5F_ACC_RDONLY, H5P_DEFAULT);
-            if (file < 0)
-                file = H5Fopen(places[place], H5F_ACC_RDONLY | H5F_ACC_SWMR_READ, H5P_DEFAULT);
-            hid_t source = H5Dopen2(file, key, H5P_DEFAULT),
-                  properties = H5Dget_create_plist(source);
-            found = source >= 0;
-            if (found)
-                pf_read_pipeline(pool->context, name, properties, &(pf_pipeline){0});
-            pf_h5_close(properties);
-            pf_h5_close(source);
-            pf_h5_close(file);
-        }
-        if (!found)
-            pf_fail(pool->context, PF_BAD_DATA,
-                    "%s is a virtual dataset, and its source %s:%s is missing or unreadable",
-                    stack->dataset.name, name, key);
+    if (depth == DEEPEST_VIRTUAL)
+        pf_fail(context, PF_BAD_DATA, "%s has virtual sources in a loop, or over %d deep", outer,
+                DEEPEST_VIRTUAL);
+    pf_pool pool = {.context = context};
+    char stored[2][PATH_MAX] = {""};
+    for (size_t i = 0; i < count && pf_ok(context); i++, pf_pool_clear(&pool)) {
+        H5Pget_virtual_filename(creation, i, stored[0], PATH_MAX);
+        H5Pget_virtual_dsetname(creation, i, stored[1], PATH_MAX);
+        const char *name = pf_virtual_name(&pool, stored[0], 0),
+                   *key = pf_virtual_name(&pool, stored[1], 0);
+        if (strcmp(name, pf_virtual_name(&pool, stored[0], 1)) != 0 ||
+            strcmp(key, pf_virtual_name(&pool, stored[1], 1)) != 0)
+            continue; /* a pattern, which ends at the first file that is missing */
+        hid_t source = open_virtual_source(&pool, file_of(&pool, dataset), name, key),
+              properties = H5Dget_create_plist(source);
+        if (source >= 0 && H5Pget_layout(properties) == H5D_VIRTUAL)
+            check_virtual_sources(context, outer, source, properties, depth + 1);
+        if (source < 0 || (pf_ok(context) && !covers_mapping(source, creation, i)))
+            pf_fail(context, PF_BAD_DATA, "%s is a virtual dataset, and its source %s:%s %s", outer,
+                    name, key, source < 0 ? "is missing or unreadable" : "has the wrong shape");
+        else
+            pf_read_pipeline(context, name, properties, &(pf_pipeline){0});
+        pf_h5_close(properties);
+        pf_h5_close(source);
     }
+}
+
+static bool fail_on_chunk(const pf_stack *stack, int64_t frame) {
+    return pf_fail(stack->context, PF_BAD_DATA,
+                   "cannot read frame %lld of %s: its chunk is damaged, or has the wrong size",
+                   (long long)frame, stack->dataset.name);
+}
+
+/* HDF5 reads past the end of a chunk that decodes to too little. A detector that writes such chunks
+ * does so throughout, so the first stands for those that we leave to HDF5. */
+static void check_first_chunk(const pf_stack *stack, const hsize_t *chunk) {
+    const pf_dataset *dataset = &stack->dataset;
+    hid_t stored = H5Dget_type(dataset->id);
+    int64_t bytes = (int64_t)H5Tget_size(stored);
+    pf_h5_close(stored);
+    for (int axis = 0; axis < dataset->rank; axis++)
+        bytes *= (int64_t)chunk[axis];
+    pf_pool pool = {.context = stack->context};
+    pf_bytes_span out = {pf_alloc(&pool, bytes, 1), (size_t)bytes};
+    if (out.data && pf_read_chunk(stack->context, dataset->id, &stack->pipeline,
+                                  (hsize_t[PF_MOST_AXES]){0}, out) == PF_CHUNK_DAMAGED)
+        fail_on_chunk(stack, 0);
+    pf_pool_clear(&pool);
 }
 
 /* A chunk that spans several frames must stay decoded until the last of them has been read. */
@@ -87,6 +143,8 @@ static void fit_to_chunks(pf_stack *stack, hid_t parent, const char *key, hid_t 
     stack->by_chunks = stack->direct && stack->pipeline.length >= 0 && !spans &&
                        (int64_t)chunk[dataset->rank - 2] == stack->rows &&
                        (int64_t)chunk[dataset->rank - 1] == stack->columns;
+    if (!stack->by_chunks && stack->pipeline.length > 0)
+        check_first_chunk(stack, chunk);
     if (!spans)
         return;
     hid_t access = H5Pcreate(H5P_DATASET_ACCESS);
@@ -108,13 +166,15 @@ bool pf_stack_open(pf_pool *pool, hid_t parent, const char *path, const char *ke
     stack->rows = dataset->shape[dataset->rank - 2];
     stack->columns = dataset->shape[dataset->rank - 1];
     stack->frames = dataset->size / (stack->rows * stack->columns);
-    if (!find_type(stack))
+    if (!pf_check_frames(pool->context, dataset->name, stack->frames, stack->rows,
+                         stack->columns) ||
+        !find_type(stack))
         return false;
 
     hid_t creation = H5Dget_create_plist(dataset->id);
     H5D_layout_t layout = H5Pget_layout(creation);
     if (layout == H5D_VIRTUAL)
-        check_virtual_sources(pool, stack, creation);
+        check_virtual_sources(pool->context, dataset->name, dataset->id, creation, 0);
     if (layout == H5D_CHUNKED &&
         pf_read_pipeline(pool->context, dataset->name, creation, &stack->pipeline))
         fit_to_chunks(stack, parent, key, creation);
@@ -163,7 +223,13 @@ static bool read_by_chunk(const pf_stack *stack, int64_t frame, pf_window window
     int64_t row_bytes = size * pf_length(window.columns);
     bool cropped = pf_window_area(window) < area;
     pf_bytes_span whole = {cropped ? malloc((size_t)(area * size)) : raw, (size_t)(area * size)};
-    bool read = whole.data && pf_read_chunk(stack->dataset.id, &stack->pipeline, start, whole);
+    if (!whole.data)
+        return pf_fail(stack->context, PF_NO_RESOURCE, "out of host memory while decoding a chunk");
+    pf_chunk_state state =
+        pf_read_chunk(stack->context, stack->dataset.id, &stack->pipeline, start, whole);
+    if (state == PF_CHUNK_DAMAGED)
+        fail_on_chunk(stack, frame);
+    bool read = state == PF_CHUNK_READ;
     for (int64_t y = window.rows.begin; read && cropped && y < window.rows.end; y++)
         memcpy((char *)raw + (y - window.rows.begin) * row_bytes,
                whole.data + (y * stack->columns + window.columns.begin) * size, (size_t)row_bytes);
@@ -198,7 +264,7 @@ bool pf_stack_read(const pf_stack *stack, int64_t frame, pf_window window, bool 
     bool whole_rows = pf_length(window.columns) == stack->columns;
     if (!(stack->direct && whole_rows && read_directly(stack, frame, window.rows, raw)) &&
         !(stack->by_chunks && read_by_chunk(stack, frame, window, raw)) &&
-        !read_through_hdf5(stack, frame, window, raw))
+        !(pf_ok(stack->context) && read_through_hdf5(stack, frame, window, raw)))
         return false;
     pf_convert_pixels(stack->type, raw, out, pf_window_area(window), are_counts);
     return true;

@@ -1,15 +1,17 @@
 #include "io/table.h"
 
+#include "base/limits.h"
 #include "io/units.h"
 
 #include <ctype.h>
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 /* In order of precedence; a space stands for any run of blanks. */
 static const char separators[] = ";\t|, ";
-enum { LONGEST_NUMBER = 63, WITH_POINT = 1, WITH_COMMA = 2 };
+enum { LONGEST_NUMBER = 63, FARTHEST_HEADER = 1000, WITH_POINT = 1, WITH_COMMA = 2 };
 
 typedef struct {
     const char *start;
@@ -108,16 +110,29 @@ static size_t narrow(char *text, size_t size) {
     return kept;
 }
 
-static bool cut_into_lines(pf_pool *pool, char *text, document *out) {
+static char *next_line(char *stop) {
+    return stop + (*stop != '\0') + (stop[0] == '\r' && stop[1] == '\n');
+}
+
+static bool cut_into_lines(pf_pool *pool, const char *path, char *text, document *out) {
     text += strncmp(text, "\xef\xbb\xbf", 3) ? 0 : 3;
-    int64_t most = 1;
-    for (const char *at = text; *at; at++)
-        most += *at == '\n' || *at == '\r';
-    out->lines = PF_NEW(pool, char *, most);
-    for (char *end; out->lines && *text; text = end) {
+    int count = 0;
+    for (char *at = text; *at;) {
+        size_t length = strcspn(at, "\r\n");
+        if (++count > PF_MOST_POSITION_LINES)
+            return pf_fail(pool->context, PF_BAD_DATA, "%s has more lines than the limit of %d",
+                           path, PF_MOST_POSITION_LINES);
+        if (length > PF_LONGEST_POSITION_LINE)
+            return pf_fail(pool->context, PF_BAD_DATA,
+                           "%s, line %d: it is longer than the limit of %d bytes", path, count,
+                           PF_LONGEST_POSITION_LINE);
+        at = next_line(at + length);
+    }
+    out->lines = PF_NEW(pool, char *, count);
+    while (out->lines && *text) {
         out->lines[out->count++] = text;
         char *stop = text + strcspn(text, "\r\n");
-        end = stop + (*stop != '\0') + (stop[0] == '\r' && stop[1] == '\n');
+        text = next_line(stop);
         *stop = '\0';
     }
     return out->lines;
@@ -161,12 +176,23 @@ static bool take_units(pf_pool *pool, const row *line, pf_table *table) {
     return true;
 }
 
+/* Whether each field is what a program writes for a number that it lacks. */
+static bool is_all_gaps(const row *line) {
+    static const char *const words[] = {"nan", "-nan", "inf", "-inf", "n/a", "na", "none", "null"};
+    int gaps = 0;
+    for (const span *field = line->fields; field < line->fields + line->count; field++)
+        for (int i = 0; i < PF_COUNT(words); i++)
+            gaps += field->length == strlen(words[i]) &&
+                    strncasecmp(field->start, words[i], field->length) == 0;
+    return gaps > 1 && gaps == line->count;
+}
+
 /* The nearest line before the numbers that has a name for each column. A unit may stand apart. */
 static int64_t find_header(pf_pool *pool, const document *text, int64_t first, pf_table *table) {
-    for (int64_t i = first - 1; i >= 0; i--) {
+    for (int64_t i = first - 1; i >= PF_MAX(first - FARTHEST_HEADER, 0); i--) {
         char *comment = comment_in(text->lines[i]);
         row line = split(comment ? comment : text->lines[i], text->separator, text->plain);
-        if (take_units(pool, &line, table))
+        if (is_all_gaps(&line) || take_units(pool, &line, table))
             continue;
         int count = 0;
         const char *names[PF_MOST_COLUMNS];
@@ -199,15 +225,15 @@ static void read_rows(pf_pool *pool, const document *text, pf_table *table) {
         first++;
     int64_t header = find_header(pool, text, first, table);
     unsigned marks = 0;
-    for (int64_t i = header + 1; i < text->count && pf_ok(pool->context); i++) {
+    for (int64_t i = header + 1; i < text->count; i++) {
         const char *content = text->lines[i];
         row line = row_at(text, i);
         bool is_title =
             header < 0 && i < first && line.numbers < line.count && isnan(line.values[0]);
-        if (!line.numbers || is_title)
+        if ((!line.numbers && !is_all_gaps(&line)) || (line.numbers && is_title))
             continue;
         marks |= line.marks;
-        if (line.count > text->columns)
+        if (line.count > text->columns || !line.numbers)
             pf_fail(pool->context, PF_BAD_DATA,
                     "%s, line %lld: \"%.60s\" is not a row of %d numbers", table->path,
                     (long long)i + 1, content, text->columns);
@@ -217,6 +243,8 @@ static void read_rows(pf_pool *pool, const document *text, pf_table *table) {
                     "separate "
                     "thousands; save them all one way",
                     table->path, (long long)i + 1);
+        if (!pf_ok(pool->context))
+            return;
         for (int column = 0; column < table->columns; column++)
             table->cells[table->rows * table->columns + column] =
                 column < line.count ? line.values[column] : NAN;
@@ -227,14 +255,20 @@ static void read_rows(pf_pool *pool, const document *text, pf_table *table) {
 bool pf_table_parse(pf_pool *pool, const char *path, char *text, size_t size, pf_table *table) {
     *table = (pf_table){.path = path};
     document lines = {.plain = newlocale(LC_ALL_MASK, "C", NULL)};
-    if (narrow(text, size) == strlen(text) && lines.plain && cut_into_lines(pool, text, &lines))
+    if (!lines.plain)
+        pf_fail(pool->context, PF_NO_RESOURCE, "out of host memory while reading %s", path);
+    if (narrow(text, size) == strlen(text) && lines.plain &&
+        cut_into_lines(pool, path, text, &lines))
         find_layout(&lines);
     if (!lines.columns)
         pf_fail(pool->context, PF_BAD_DATA,
                 "%s is neither HDF5 nor a table with two columns of numbers", path);
     table->columns = lines.columns;
-    table->cells = PF_NEW(pool, double, lines.count *lines.columns);
-    table->lines = PF_NEW(pool, int64_t, lines.count);
+    int64_t rows = 0;
+    for (int64_t i = 0; lines.columns && i < lines.count; i++)
+        rows += strpbrk(lines.lines[i], "0123456789") != NULL;
+    table->cells = PF_NEW(pool, double, rows *lines.columns);
+    table->lines = PF_NEW(pool, int64_t, rows);
     if (table->cells && table->lines)
         read_rows(pool, &lines, table);
     if (lines.plain)

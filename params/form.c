@@ -1,6 +1,7 @@
 #include "params/form.h"
 
 #include "base/data_config.h"
+#include "base/limits.h"
 #include "base/path.h"
 
 #include <math.h>
@@ -51,7 +52,7 @@ bool pf_form_takes(const pf_key *form, const pf_value *value) {
         return takes_numbers(form, value, form->length[0], form->length[1], form->length[0] == 1);
     case PF_KEY_TEXT:
     case PF_KEY_INPUT:
-        return value->kind == PF_STRING;
+        return value->kind == PF_STRING && strlen(value->text) <= PF_LONGEST_TEXT;
     case PF_KEY_CHOICE:
         return value->kind == PF_STRING && pf_key_choice(form, value->text);
     default:

@@ -1,18 +1,39 @@
 #include "params/json.h"
 
 #include "base/process.h"
+#include "base/text.h"
 
 #include <cJSON.h>
 #include <ctype.h>
+#include <errno.h>
 #include <math.h>
 #include <string.h>
 
-static pf_value *from_cjson(pf_pool *pool, pf_value *parent, const cJSON *item, int depth) {
-    if (depth > PF_DEEPEST_CONFIG) {
-        pf_fail(pool->context, PF_BAD_CONFIG, "the config is nested more than %d deep",
-                PF_DEEPEST_CONFIG);
-        return NULL;
+/* Before cJSON sees the text, as it takes some hundred bytes for each value. */
+static bool is_within_limits(pf_context *context, const char *text) {
+    if (strlen(text) > PF_LARGEST_CONFIG)
+        return pf_fail(context, PF_BAD_CONFIG, "the config is larger than the limit of %s",
+                       pf_bytes(PF_LARGEST_CONFIG).text);
+    int depth = 0, values = 1;
+    for (bool quoted = false; *text; text++) {
+        quoted ^= *text == '"';
+        if (quoted) {
+            text += *text == '\\' && text[1];
+            continue;
+        }
+        bool opens = *text == '{' || *text == '[';
+        depth += opens - (*text == '}' || *text == ']');
+        values += opens || *text == ',';
+        if (depth > PF_DEEPEST_CONFIG)
+            return pf_fail(context, PF_BAD_CONFIG, "the config is nested more than %d deep",
+                           PF_DEEPEST_CONFIG);
     }
+    return values <= PF_MOST_CONFIG_VALUES ||
+           pf_fail(context, PF_BAD_CONFIG, "the config has %d values; the limit is %d", values,
+                   PF_MOST_CONFIG_VALUES);
+}
+
+static pf_value *from_cjson(pf_pool *pool, pf_value *parent, const cJSON *item) {
     if (cJSON_IsString(item))
         return pf_put_text(pool, parent, item->string, item->valuestring);
     if (cJSON_IsBool(item))
@@ -25,20 +46,26 @@ static pf_value *from_cjson(pf_pool *pool, pf_value *parent, const cJSON *item, 
     pf_value_kind kind = cJSON_IsObject(item) ? PF_TREE : cJSON_IsArray(item) ? PF_LIST : PF_NULL;
     pf_value *value = pf_put(pool, parent, item->string, kind);
     for (const cJSON *member = item->child; member && value; member = member->next)
-        if (!from_cjson(pool, value, member, depth + 1))
+        if (!from_cjson(pool, value, member))
             return NULL;
     return value;
 }
 
 /* Sets `fault` to where the text stops being JSON, if it does. */
 static pf_value *parse(pf_pool *pool, const char *text, const char **fault) {
+    *fault = NULL;
+    if (!is_within_limits(pool->context, text))
+        return NULL;
     pf_lock(PF_LOCK_JSON);
+    errno = 0; /* cJSON has no other way to tell a lack of memory from a fault in the text */
     cJSON *root = cJSON_ParseWithOpts(text, fault, true);
+    if (!root && errno == ENOMEM)
+        pf_fail(pool->context, PF_NO_RESOURCE, "out of host memory while reading JSON");
     pf_unlock(PF_LOCK_JSON);
     if (!root)
         return NULL;
     *fault = NULL;
-    pf_value *value = from_cjson(pool, NULL, root, 0);
+    pf_value *value = from_cjson(pool, NULL, root);
     cJSON_Delete(root);
     return value;
 }

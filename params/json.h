@@ -1,9 +1,8 @@
 /* JSON text to values and back. */
 #pragma once
 
+#include "base/limits.h"
 #include "base/value.h"
-
-enum { PF_LARGEST_CONFIG = 16 << 20, PF_DEEPEST_CONFIG = 32 };
 
 /* Fails with the line and column of a fault; `origin` names the text in that message. A whole
  * number becomes a PF_INTEGER however it was written. Duplicate keys are kept, for the validator.

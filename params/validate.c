@@ -9,7 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_FAULTS_SHOWN = 100, MOST_LABELS = 1024, LONGEST_VALUE_SHOWN = 60 };
+enum { MOST_FAULTS_SHOWN = 100, LONGEST_VALUE_SHOWN = 60, LONGEST_FAULT_SHOWN = 1000 };
+enum { MOST_LABELS = 1024, MOST_IDLE_VALUES = 1000 };
 
 /* A place in the three trees that validation writes out; see pf_config. NULL leaves one out. */
 typedef struct {
@@ -27,7 +28,8 @@ typedef struct {
 
 void pf_note_fault(pf_validator *validator, const char *path, const char *text) {
     if (validator->fault_count++ < MOST_FAULTS_SHOWN)
-        pf_append(&validator->faults, "\n  %s: %s", path, text);
+        pf_append(&validator->faults, "\n  %.*s: %.*s", LONGEST_FAULT_SHOWN, path,
+                  LONGEST_FAULT_SHOWN, text);
 }
 
 void pf_note_no_effect(pf_validator *validator, const char *path, const char *reason) {
@@ -44,10 +46,30 @@ static const char *path_to(pf_pool *pool, const place *at, const char *name) {
     return pf_format(pool, "%s%s%s", at->path, *at->path ? "." : "", name);
 }
 
+/* Counts a fault that comes too late to be shown, which saves describing it. */
+static bool is_past_showing(pf_validator *validator) {
+    validator->fault_count += validator->fault_count >= MOST_FAULTS_SHOWN;
+    return validator->fault_count > MOST_FAULTS_SHOWN;
+}
+
+/* A copy of no more than `room` values, with long texts cut. */
+static pf_value *copy_start(pf_pool *pool, pf_value *parent, const pf_value *value, int *room) {
+    const char *name = pf_format(pool, "%.*s", LONGEST_VALUE_SHOWN, value->name ? value->name : "");
+    pf_value *copy = pf_put_number(pool, parent, name, value->kind, value->number);
+    if (copy && value->text)
+        copy->text = pf_format(pool, "%.*s", LONGEST_VALUE_SHOWN, value->text);
+    for (const pf_value *member = value->first; member && --*room > 0; member = member->next)
+        copy_start(pool, copy, member, room);
+    return copy;
+}
+
 static const char *show(pf_pool *pool, const pf_value *value) {
     if (pf_is_number(value) && isinf(value->number))
         return "a number that is too large";
-    const char *text = pf_json_print(pool, value, false);
+    if (value->text && strlen(value->text) > PF_LONGEST_TEXT)
+        return pf_format(pool, "a text of over %d bytes", PF_LONGEST_TEXT);
+    const pf_value *start = copy_start(pool, NULL, value, &(int){LONGEST_VALUE_SHOWN});
+    const char *text = pf_json_print(pool, start, false);
     if (strlen(text) <= LONGEST_VALUE_SHOWN)
         return text;
     return pf_format(pool, "%.*s...", LONGEST_VALUE_SHOWN, text);
@@ -55,6 +77,8 @@ static const char *show(pf_pool *pool, const pf_value *value) {
 
 static void note_wrong_value(pf_validator *validator, const char *path, const pf_key *key,
                              const pf_value *value) {
+    if (is_past_showing(validator))
+        return;
     pf_text text = {.pool = validator->pool};
     pf_append(&text, "found %s; allowed: ", value ? show(validator->pool, value) : "no such key");
     pf_key_describe(&text, key);
@@ -75,10 +99,8 @@ static void note_wrong_value(pf_validator *validator, const char *path, const pf
 
 static void note_unknown_key(pf_validator *validator, const pf_key *table, const place *at,
                              const pf_value *member) {
-    if (validator->fault_count >= MOST_FAULTS_SHOWN) {
-        validator->fault_count++;
+    if (is_past_showing(validator))
         return;
-    }
     pf_text text = {.pool = validator->pool};
     const pf_key *nearest = table, *elsewhere = NULL;
     int least = INT_MAX;
@@ -101,25 +123,59 @@ static void note_unknown_key(pf_validator *validator, const pf_key *table, const
     pf_note_fault(validator, path_to(validator->pool, at, member->name), pf_string(&text));
 }
 
-static bool check_single(pf_validator *validator, const place *at, const pf_value *member) {
-    const pf_value *first = pf_member(at->given, member->name);
-    if (first != member)
+static void note_duplicate(pf_validator *validator, const place *at, const pf_value *first,
+                           const pf_value *member) {
+    if (!is_past_showing(validator))
         pf_note_fault(validator, path_to(validator->pool, at, member->name),
                       pf_format(validator->pool, "duplicate key, set to %s and then to %s",
                                 show(validator->pool, first), show(validator->pool, member)));
-    return first == member;
 }
 
 static void check_names(pf_validator *validator, const pf_key *table, const place *at) {
-    PF_EACH (member, at->given) {
-        bool known = false;
-        PF_EACH_KEY (key, table)
-            known |= pf_key_applies(key, at->variants) && strcmp(key->name, member->name) == 0;
-        if (known)
-            check_single(validator, at, member);
-        else
+    int rows = 0;
+    PF_EACH_KEY (key, table)
+        rows++;
+    const pf_value **firsts = at->given ? PF_NEW(validator->pool, const pf_value *, rows) : NULL;
+    PF_EACH (member, firsts ? at->given : NULL) {
+        const pf_key *key = table;
+        while (key->name &&
+               !(pf_key_applies(key, at->variants) && strcmp(key->name, member->name) == 0))
+            key++;
+        if (!key->name)
             note_unknown_key(validator, table, at, member);
+        else if (firsts[key - table])
+            note_duplicate(validator, at, firsts[key - table], member);
+        else
+            firsts[key - table] = member;
     }
+}
+
+/* A result holds the config as HDF5 groups, so a name must suit one. */
+static bool check_free_name(pf_validator *validator, const place *at, const pf_value *member) {
+    const pf_value *first = pf_member(at->given, member->name);
+    const char *name = member->name;
+    bool fits = *name && strcmp(name, ".") != 0 && strlen(name) <= PF_LONGEST_LABEL;
+    if (first != member)
+        note_duplicate(validator, at, first, member);
+    else if (!fits)
+        pf_note_fault(validator, at->path,
+                      pf_format(validator->pool,
+                                "found the name \"%.*s\"; allowed: 1 to %d bytes, but not \".\"",
+                                LONGEST_VALUE_SHOWN, name, PF_LONGEST_LABEL));
+    return fits && first == member;
+}
+
+static int64_t count_values(const pf_value *value) {
+    int64_t count = 1;
+    PF_EACH (member, value)
+        count += count_values(member);
+    return count;
+}
+
+static void check_free_names(pf_validator *validator, const place *at) {
+    PF_EACH (member, at->given)
+        if (at->given->kind != PF_TREE || check_free_name(validator, at, member))
+            check_free_names(validator, &(place){at->path, member});
 }
 
 /* Copies `value` into the records that take it, and returns the copies. */
@@ -148,11 +204,18 @@ static void read_inert_key(pf_validator *validator, const pf_key *key, const pla
     pf_pool *pool = validator->pool;
     if (!given)
         return;
+    const char *path = path_to(pool, at, key->name);
+    if (count_values(given) > MOST_IDLE_VALUES) {
+        pf_note_fault(validator, path,
+                      pf_format(pool, "found over %d values, where none is used: %s",
+                                MOST_IDLE_VALUES, key->help));
+        return;
+    }
+    check_free_names(validator, &(place){path, given});
     record(pool, (records){NULL, at->out.ptypy_resolved, at->out.ptypy_given}, key, key->name,
            given, true);
     if (is_harmless(pool, key, given))
         return;
-    const char *path = path_to(pool, at, key->name);
     if (key->type == PF_KEY_IDLE)
         pf_note_no_effect(validator, path, key->help);
     else
@@ -181,9 +244,9 @@ static void read_labelled(pf_validator *validator, const pf_key *key, const plac
     if (!list->items)
         return;
     PF_EACH (member, at->given) {
-        place inner = {.path = path_to(pool, at, member->name), .given = member};
-        if (!check_single(validator, at, member))
+        if (!check_free_name(validator, at, member))
             continue;
+        place inner = {.path = path_to(pool, at, member->name), .given = member};
         if (member->kind != PF_TREE) {
             note_wrong_value(validator, inner.path, &(pf_key[2]){{"", PF_KEY_TREE}}[0], member);
             continue;

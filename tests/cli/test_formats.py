@@ -192,6 +192,9 @@ def test_position_files_as_people_save_them(scan, form):
         ("x,y\n1,\n3,4\n5,6\n", "line 2: column 2 holds no number"),
         ("x,y\n1,2\n3,4,5\n5,6\n", "line 3"),
         ("x;y\n1,234;2.5\n3;4\n", "a comma may separate thousands"),
+        ("x,y\n1,2\n3,1e999\n5,6\n", "line 3: column 2 holds no number"),
+        ("x,y\n1,2\nnan,NaN\n5,6\n", 'line 3: "nan,NaN" is not a row of 2 numbers'),
+        ("x,y\nn/a,n/a\n3,4\n5,6\n", 'line 2: "n/a,n/a" is not a row of 2 numbers'),
         ("nothing\n", "neither HDF5 nor a table"),
     ],
 )

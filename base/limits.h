@@ -1,0 +1,23 @@
+/* How large an input may be. docs/limits.md lists these, with the limits of single keys. */
+#pragma once
+
+#include <stdint.h>
+
+enum {
+    PF_LARGEST_CONFIG = 16 << 20, /* bytes */
+    PF_DEEPEST_CONFIG = 32,
+    PF_MOST_CONFIG_VALUES = 2000000,
+    PF_LONGEST_LABEL = 200, /* bytes, as are the next three */
+    PF_LONGEST_TEXT = 4095,
+    PF_LARGEST_POSITION_FILE = 256 << 20,
+    PF_LONGEST_POSITION_LINE = 1 << 16,
+    PF_MOST_POSITION_LINES = 10000000,
+    PF_LARGEST_SIDE = 32768,
+    PF_MOST_FRAMES = 100000000,
+    PF_LARGEST_TABLE = 3 * PF_MOST_FRAMES, /* values of a dataset that is read whole */
+    PF_LONGEST_OBJECT = 1 << 24,           /* pixels along an axis */
+};
+
+#define PF_LARGEST_OBJECT (INT64_C(1) << 36) /* pixels */
+#define PF_LARGEST_WAVES                                                                           \
+    (INT64_C(1) << 48) /* frames × modes × pixels; keeps byte counts in range */
