@@ -6,6 +6,7 @@
 #define FWHM_PER_SIGMA 2.35
 /* Pixels that differ by less are the same; PtyPy's electron wavelength is 0.06 % short. */
 #define SAME_PIXEL 1e-3
+#define FARTHEST_PIXEL 1e6
 
 /* Blurred white noise in the real part, for the strip's rows. The same on every rank. */
 static const pf_complex *smooth_noise(pf_pool *pool, const pf_strip *strip, double rms, double size,
@@ -111,6 +112,11 @@ double pf_place_stored(pf_context *context, const char *what, const pf_storage *
         if (!(isfinite(step[axis]) && step[axis] > 0) || fabs(step[axis] - 1) < SAME_PIXEL)
             step[axis] = 1;
     }
+    if (fmax(step[0], step[1]) > FARTHEST_PIXEL || fmin(step[0], step[1]) < 1 / FARTHEST_PIXEL)
+        return pf_fail(context, PF_BAD_DATA,
+                       "the loaded %s has pixels of %.4g × %.4g m, too far from the scan's %.4g × "
+                       "%.4g m to resample",
+                       what, stored->pixel_m[0], stored->pixel_m[1], pixel_m[0], pixel_m[1]);
     if (step[0] != 1 || step[1] != 1)
         pf_log(context, PF_LOG_NOTICE,
                "the loaded %s is resampled from pixels of %.4g × %.4g m to "

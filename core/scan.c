@@ -44,7 +44,9 @@ bool pf_scan_survey(pf_scan *scan, pf_source *source, const pf_device_config *de
     bool near_field = config->propagation == PF_NEAR_FIELD;
     int64_t reach = PF_MAX(scan->needs.reach, scan->needs.recenters ? side / 2 + SPLINE_REACH : 0);
     pf_set_optics(&scan->geometry, &source->settings, side, near_field);
-    if (!pf_set_grid(scan->pool, &scan->geometry, source) ||
+    int64_t modes = config->coherence.probe_modes * config->coherence.object_modes;
+    if (!pf_check_waves(context, source->frames, modes, side) ||
+        !pf_set_grid(scan->pool, &scan->geometry, source) ||
         !pf_make_partition(scan->pool, &scan->geometry, scan->comm->size, reach, &scan->partition))
         return false;
     scan->band = scan->partition.bands[scan->comm->rank];

@@ -1,5 +1,6 @@
 #include "io/ptyr.h"
 
+#include "base/limits.h"
 #include "io/h5.h"
 
 #include <string.h>
@@ -25,6 +26,9 @@ static void read_image(pf_pool *pool, const pf_dataset *data, pf_image *image) {
     if (!is_complex || data->rank < 2 || data->rank > 3 || data->size == 0) {
         pf_fail(pool->context, PF_BAD_DATA,
                 "%s must be complex, of the shape (modes, rows, columns)", data->name);
+    } else if (data->size > PF_LARGEST_OBJECT) {
+        pf_fail(pool->context, PF_BAD_DATA, "%s has the shape %s; the limit is %.3g pixels",
+                data->name, pf_dataset_shape(pool, data), (double)PF_LARGEST_OBJECT);
     } else {
         *image =
             (pf_image){PF_NEW(pool, pf_complex, data->size), data->rank == 3 ? data->shape[0] : 1,
