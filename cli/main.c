@@ -113,14 +113,15 @@ static ptyforge_status apply_settings(ptyforge *job, const arguments *given) {
 static int execute(const command *chosen, const arguments *given, const void *world) {
     ptyforge *job = chosen->reads_config ? ptyforge_create_from_file(given->operands[0])
                                          : ptyforge_create(NULL);
-    if (!job) { /* without finishing MPI, so that the launcher ends the other ranks */
-        fprintf(stderr, "error: %s\n", ptyforge_last_error(NULL));
-        _Exit(PTYFORGE_NO_RESOURCE);
+    /* A setting is not collective, so the other ranks would not hear of this one's failure. */
+    ptyforge_status status = job ? apply_settings(job, given) : PTYFORGE_NO_RESOURCE;
+    if (status) { /* without finishing MPI, so that the launcher ends the other ranks */
+        fprintf(stderr, "error: %s\n", ptyforge_last_error(job));
+        _Exit((int)status);
     }
     console screen;
     console_attach(&screen, job);
-    ptyforge_status status = ptyforge_set_communicator(job, world);
-    status = status ? status : apply_settings(job, given);
+    status = ptyforge_set_communicator(job, world);
     status = status ? status : chosen->act(job, given);
     console_settle(&screen);
     if (chosen->reports_unasked || (given->given & OPTION_JSON))

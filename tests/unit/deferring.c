@@ -45,7 +45,10 @@ static struct {
 } queues[PF_QUEUES];
 
 static bool survives(void) {
-    if (++deferring.calls == deferring.failing_call)
+    deferring.calls++;
+    if (deferring.note)
+        deferring.note(deferring.calls);
+    if (deferring.calls == deferring.failing_call)
         pf_fail(wrapped->pool.context, PF_NO_RESOURCE, "the device failed on purpose");
     return pf_ok(wrapped->pool.context);
 }

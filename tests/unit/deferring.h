@@ -7,8 +7,9 @@
 typedef struct {
     int eager_queue;   /* runs at once if what it waits for has run; PF_QUEUES for none */
     int ignored_waits; /* the queue whose waits are dropped, to prove that it shows; or PF_QUEUES */
-    int64_t failing_call; /* counted from 1; 0 for none */
-    int64_t calls;        /* so far */
+    int64_t failing_call;       /* counted from 1; 0 for none */
+    int64_t calls;              /* so far */
+    void (*note)(int64_t call); /* called from within each call, unless NULL */
 } deferral;
 
 /* The one wrapped device's behaviour. */
