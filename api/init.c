@@ -82,23 +82,26 @@ static double try_defocus(ptyforge *job, pf_pool *pool, const pf_scan *scan, exc
     double energy_kev = PF_KEV_METRES / geometry->wavelength_m, pixel_m[2];
     for (int axis = 0; axis < 2; axis++)
         pixel_m[axis] = scan->source->settings.pixel_m[axis] * scan->recipe.rebin;
+    const char *const settings[][2] = {
+        {"device.type", job->config->device.type_text},
+        {"scans.scan.data.energy", as_json(pool, &energy_kev, 1)},
+        {"scans.scan.data.distance", as_json(pool, &geometry->distance_m, 1)},
+        {"scans.scan.data.psize", as_json(pool, pixel_m, 2)},
+        {"scans.scan.data.center",
+         as_json(pool, (double[]){scan->recipe.center[0], scan->recipe.center[1]}, 2)},
+        {"scans.scan.illumination.propagation.parallel", as_json(pool, &defocus_m, 1)},
+    };
     ptyforge *trial = ptyforge_create(trial_config);
-    if (!trial)
-        return INFINITY;
-    ptyforge_set(trial, "device.type", job->config->device.type_text);
-    ptyforge_set(trial, "scans.scan.data.energy", as_json(pool, &energy_kev, 1));
-    ptyforge_set(trial, "scans.scan.data.distance", as_json(pool, &geometry->distance_m, 1));
-    ptyforge_set(trial, "scans.scan.data.psize", as_json(pool, pixel_m, 2));
-    ptyforge_set(trial, "scans.scan.data.center",
-                 as_json(pool, (double[]){scan->recipe.center[0], scan->recipe.center[1]}, 2));
-    ptyforge_set(trial, "scans.scan.illumination.propagation.parallel",
-                 as_json(pool, &defocus_m, 1));
-    ptyforge_set_frames(trial, "scan", part.counts, PTYFORGE_FLOAT32, part.frames, geometry->side,
-                        geometry->side, *part.positions_m, NULL);
-    ptyforge_status status = ptyforge_iterate(trial, INT64_MAX);
+    ptyforge_status status =
+        trial ? ptyforge_set_frames(trial, "scan", part.counts, PTYFORGE_FLOAT32, part.frames,
+                                    geometry->side, geometry->side, *part.positions_m, NULL)
+              : PTYFORGE_NO_RESOURCE;
+    for (int i = 0; i < PF_COUNT(settings) && !status; i++)
+        status = ptyforge_set(trial, settings[i][0], settings[i][1]);
+    status = status ? status : ptyforge_iterate(trial, INT64_MAX);
     if (status == PTYFORGE_NO_RESOURCE)
         pf_fail(&job->context, PF_NO_RESOURCE, "%s", ptyforge_last_error(trial));
-    double error = status ? INFINITY : trial->run.latest.errors[PF_PHOTON_ERROR];
+    double error = status || !trial ? INFINITY : trial->run.latest.errors[PF_PHOTON_ERROR];
     ptyforge_destroy(trial);
     pf_log(&job->context, PF_LOG_INFO, "a defocus of %.3g m gives an error of %.4g", defocus_m,
            error);

@@ -33,6 +33,20 @@ add_check(streaming COMMAND streaming)
 add_check(streaming_on_ranks COMMAND ${three_ranks} $<TARGET_FILE:streaming>)
 add_check(own_mpi COMMAND ${three_ranks} $<TARGET_FILE:own_mpi>)
 add_check(big_mpi_buffer LABEL big COMMAND ${three_ranks} $<TARGET_FILE:own_mpi> big)
+
+# Each config in data/failing/ is run with each allocation and each device call failing in turn.
+add_unit_program(failing ptyforge_static)
+target_sources(failing PRIVATE unit/allocating.c)
+foreach(name malloc calloc realloc aligned_alloc posix_memalign strdup vasprintf free)
+  target_link_options(failing PRIVATE LINKER:--wrap=${name})
+endforeach()
+file(GLOB configs CONFIGURE_DEPENDS data/failing/*.json)
+foreach(config ${configs})
+  get_filename_component(name ${config} NAME_WE)
+  add_check(failing_${name} COMMAND ${three_ranks} $<TARGET_FILE:failing> run ${config}
+            ENVIRONMENT OMP_NUM_THREADS=1)
+endforeach()
+
 add_check(library COMMAND library cpu)
 add_check(gpu_library LABEL gpu COMMAND library cuda)
 add_check(gpu_kernels LABEL gpu COMMAND gpu_kernels)
