@@ -40,7 +40,7 @@ static void read_bit_mask(pf_pool *scratch, const pf_dataset_config *config, flo
 static void read_mean(pf_pool *scratch, const pf_stack *stack, float *out) {
     pf_window whole = {{0, stack->rows}, {0, stack->columns}};
     double *raw = pf_alloc(scratch, pf_window_area(whole), PF_READ_SCRATCH);
-    for (int64_t frame = 0; raw && frame < stack->frames; frame++) {
+    for (int64_t frame = 0; raw && frame < stack->frames && pf_ok(scratch->context); frame++) {
         float *one = pf_spare_frame(raw, whole);
         pf_stack_read(stack, frame, whole, false, one, raw);
         for (int64_t i = 0; i < pf_window_area(whole); i++)
@@ -95,6 +95,8 @@ static bool open_frames(pf_pool *pool, hdf5_source *source, const pf_findings *f
         *all = i ? *all : *part;
         all->frames += i ? part->frames : 0;
         all->dataset.shape[0] += i ? part->frames : 0;
+        pf_check_frames(pool->context, config->intensities.file, all->frames, all->rows,
+                        all->columns);
         source->base.compact &= pf_pixel_is_compact(part->type);
     }
     pf_h5_close(file);
@@ -196,6 +198,15 @@ static void close_source(pf_source *base) {
     pf_h5_leave(guard);
 }
 
+/* With `num_frames`, the later data files of a scan are not opened, and may be missing. */
+static void drop_spare_positions(const hdf5_source *source, pf_findings *findings) {
+    pf_dataset *slow = &findings->positions[0].table, *fast = &findings->positions[1].table;
+    int64_t frames = source->frames.frames, wanted = source->base.settings.num_frames;
+    if (findings->more_frames && wanted != PF_UNSET && frames >= wanted && slow->rank == 1 &&
+        fast->rank == 1 && slow->size == fast->size && slow->size > frames)
+        slow->size = slow->shape[0] = fast->size = fast->shape[0] = frames;
+}
+
 static void open_all(pf_pool *pool, hdf5_source *source, pf_findings findings) {
     pf_data_config *config = &source->base.settings;
     const pf_stack *frames = &source->frames;
@@ -215,8 +226,10 @@ static void open_all(pf_pool *pool, hdf5_source *source, pf_findings findings) {
         pf_fail(pool->context, PF_BAD_DATA, "outer_index is %lld, but only one energy is recorded",
                 (long long)outer.index);
     if (!pf_ok(pool->context) ||
-        !pf_read_positions(pool, &config->positions, &frames->dataset, outer, findings.positions) ||
-        !pf_layout_read(pool, config, frames, outer, findings.positions, &source->layout))
+        !pf_read_positions(pool, &config->positions, &frames->dataset, outer, findings.positions))
+        return;
+    drop_spare_positions(source, &findings);
+    if (!pf_layout_read(pool, config, frames, outer, findings.positions, &source->layout))
         return;
     open_companion(pool, &config->mask, frames, &source->mask);
     open_companion(pool, &config->darkfield, frames, &source->dark);
