@@ -4,6 +4,7 @@
  * second thread, while its first thread answers the other ranks at once. */
 #include "api/outputs.h"
 
+#include "api/checkpoint.h"
 #include "base/text.h"
 #include "core/host.h"
 
@@ -13,7 +14,7 @@
 #include <string.h>
 
 typedef struct {
-    bool done;
+    bool done, skipped;
     int status, rank;
     double seconds;
     char detail[480]; /* the result's name, or what went wrong */
@@ -45,8 +46,10 @@ static ptyforge *make_job(const batch *all, int64_t index) {
     ptyforge *job = ptyforge_create_from_file(all->paths[index]);
     PF_EACH (override, job ? all->parent->overrides : NULL)
         ptyforge_set(job, override->name, override->text);
-    if (job)
+    if (job) {
         job->comm.node = all->parent->comm.node;
+        job->resumes = all->parent->resumes;
+    }
     return job;
 }
 
@@ -93,19 +96,25 @@ static bool review_jobs(const batch *all, pf_pool *pool) {
     return wants_gpu;
 }
 
+static int is_batch_cancelled(const ptyforge_progress *progress, void *parent) {
+    return ((ptyforge *)parent)->cancelled;
+}
+
 static void run_job(batch *all, int64_t index) {
     double started = pf_seconds();
     log_route route = {all->parent, all->paths[index]};
     outcome *end = &all->outcomes[index];
     ptyforge *job = make_job(all, index);
-    *end = (outcome){true, PTYFORGE_NO_RESOURCE, all->parent->comm.rank};
+    *end = (outcome){true, false, PTYFORGE_NO_RESOURCE, all->parent->comm.rank};
     if (job) {
         ptyforge_set_log(job, pass_line_on, &route);
-        end->status = ptyforge_run(job);
+        ptyforge_set_progress(job, is_batch_cancelled, all->parent);
+        if (job->resumes && ptyforge_validate(job) == PTYFORGE_OK)
+            job->result = pf_finished_result(job, &job->pool);
+        end->skipped = job->result;
+        end->status = end->skipped ? PTYFORGE_OK : ptyforge_run(job);
     }
-    const char *detail = end->status == PTYFORGE_OK
-                             ? pf_result_path(job, &job->pool, &job->run.latest)
-                             : ptyforge_last_error(job);
+    const char *detail = job && end->status == PTYFORGE_OK ? job->result : ptyforge_last_error(job);
     if (end->status != PTYFORGE_OK)
         pass_line_on(PTYFORGE_WARNING, detail, &route);
     snprintf(end->detail, sizeof end->detail, "%s", detail ? detail : "");
@@ -157,6 +166,13 @@ static void collect_outcomes(batch *all) {
     }
 }
 
+static const char *word_for(pf_pool *pool, const outcome *end) {
+    if (end->status == PTYFORGE_OK)
+        return end->skipped ? "skipped" : "done";
+    return end->status == PTYFORGE_CANCELLED ? "stopped"
+                                             : pf_format(pool, "failed (%d)", end->status);
+}
+
 static void leave_table(const batch *all, pf_pool *pool, ptyforge_format format) {
     int width = (int)strlen("config"), first_status = PTYFORGE_OK;
     int64_t failed = 0;
@@ -171,13 +187,14 @@ static void leave_table(const batch *all, pf_pool *pool, ptyforge_format format)
         pf_value *entry = pf_put(pool, jobs, NULL, PF_TREE);
         pf_put_text(pool, entry, "config", all->paths[i]);
         pf_put_number(pool, entry, "status", PF_INTEGER, end->status);
+        pf_put_number(pool, entry, "skipped", PF_BOOL, end->skipped);
         pf_put_number(pool, entry, "rank", PF_INTEGER, end->rank);
         pf_put_number(pool, entry, "seconds", PF_REAL, end->seconds);
         pf_put_text(pool, entry, end->status ? "error" : "result", end->detail);
-        pf_append(&text, "%-*s  %-10s  %4d  %7.2f  %s\n", width, all->paths[i],
-                  end->status ? pf_format(pool, "failed (%d)", end->status) : "done", end->rank,
-                  end->seconds, end->detail);
-        first_status = failed ? first_status : end->status;
+        pf_append(&text, "%-*s  %-10s  %4d  %7.2f  %s\n", width, all->paths[i], word_for(pool, end),
+                  end->rank, end->seconds, end->detail);
+        if (!failed || end->status == PTYFORGE_CANCELLED)
+            first_status = end->status;
         failed += end->status != PTYFORGE_OK;
     }
     if (format == PTYFORGE_JSON)
@@ -185,8 +202,9 @@ static void leave_table(const batch *all, pf_pool *pool, ptyforge_format format)
     else
         pf_leave_text(all->parent, pf_string(&text));
     if (failed)
-        pf_fail(pool->context, (pf_status)first_status, "%lld of %lld jobs failed",
-                (long long)failed, (long long)all->count);
+        pf_fail(pool->context, (pf_status)first_status, "%lld of %lld jobs %s", (long long)failed,
+                (long long)all->count,
+                first_status == PTYFORGE_CANCELLED ? "are not finished" : "failed");
 }
 
 ptyforge_status ptyforge_batch(ptyforge *job, const char *const *paths, int64_t count,

@@ -122,6 +122,12 @@ ptyforge_status ptyforge_set_output(ptyforge *job, const char *path) {
     return (ptyforge_status)job->context.status;
 }
 
+ptyforge_status ptyforge_set_resume(ptyforge *job, int resume) {
+    if (begin_setting(job, true))
+        job->resumes = resume;
+    return (ptyforge_status)job->context.status;
+}
+
 ptyforge_status ptyforge_set_frames(ptyforge *job, const char *label, const void *counts,
                                     ptyforge_type type, int64_t frames, int64_t rows,
                                     int64_t columns, const double *positions_m,

@@ -15,14 +15,6 @@
 
 enum { FEWEST_TRIAL_FRAMES = 16, LARGEST_SIDE = 512 };
 
-static const char far_engines[] = "{\"engine00\": {\"name\": \"DM\", \"numiter\": 200, \"alpha\": "
-                                  "0.9, \"fourier_power_bound\": 0.25},"
-                                  " \"engine01\": {\"name\": \"ML\", \"numiter\": 100, "
-                                  "\"probe_update_start\": 0, \"scale_precond\": true}}";
-static const char near_engines[] =
-    "{\"engine00\": {\"name\": \"DM\", \"numiter\": 100, \"alpha\": 0.9, \"probe_support\": null},"
-    " \"engine01\": {\"name\": \"ML\", \"numiter\": 100, \"probe_update_start\": 0, "
-    "\"probe_support\": null}}";
 static const char trial_config[] =
     "{\"scans\": {\"scan\": {\"illumination\": {\"model\": \"stxm\", \"aperture\": null}}}}";
 
@@ -103,7 +95,6 @@ static bool study(ptyforge *job, pf_pool *pool, pf_value *tree, bool first) {
     if (defocus_m != 0 && scan->config->illumination.model == PF_STXM_MODEL)
         suggest(job, pool, tree, "scans.scan.illumination.propagation",
                 pf_format(pool, "{\"parallel\": %s}", as_json(pool, &defocus_m, 1)));
-    suggest(job, pool, tree, "engines", far ? far_engines : near_engines);
     pf_close_sources(scan, job->config->scans.count);
     return again;
 }
@@ -114,6 +105,7 @@ static void write_config(ptyforge *job, pf_pool *pool, const char *data_path,
         pool, "{\"scans\": {\"scan\": {\"name\": \"BlockFull\", \"data\": {\"name\": \"Auto\"}}}}");
     pf_value *data = pf_member(pf_member(pf_member(tree, "scans"), "scan"), "data");
     pf_put_text(pool, data, "file", data_path);
+    suggest(job, pool, tree, "scans.scan.subpixel", "true");
     suggest(job, pool, tree, "scans.scan.illumination",
             "{\"model\": \"stxm\", \"aperture\": null}");
     if (pf_ok(&job->context) && pf_check_writable(pool, config_path) &&

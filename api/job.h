@@ -29,6 +29,7 @@ struct ptyforge {
     ptyforge_log_callback *log;
     ptyforge_progress_callback *progress;
     void *log_user, *progress_user;
+    bool resumes;
     atomic_bool cancelled;
     pf_device *(*wrap_device)(pf_device *device); /* for tests */
 
@@ -44,7 +45,9 @@ struct ptyforge {
     pf_memory_plan memory;
     pf_run run;
     bool loaded, diverged;
-    bool broken; /* by a failure that every later call repeats */
+    bool broken;          /* by a failure that every later call repeats */
+    int64_t resumed_from; /* iterations */
+    const char *result;   /* the last that a run has written */
     time_t started;
     double load_seconds, save_seconds;
 

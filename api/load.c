@@ -1,6 +1,7 @@
 /* From a config's text to scans that are ready to iterate. */
 #include "api/job.h"
 
+#include "api/checkpoint.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "core/doubts.h"
@@ -236,7 +237,12 @@ bool pf_job_load(ptyforge *job) {
         return job->loaded;
     double started = pf_seconds();
     job->started = time(NULL);
+    const char *checkpoint = pf_find_checkpoint(job);
+    if (!pf_agree(&job->comm))
+        return false;
     load(job);
+    if (checkpoint && pf_agree(&job->comm))
+        pf_resume(job, checkpoint);
     pf_close_sources(job->scans, job->config->scans.count);
     job->loaded = pf_agree(&job->comm);
     job->broken = !job->loaded;

@@ -21,30 +21,30 @@ const char *pf_result_path(const ptyforge *job, pf_pool *pool, const pf_record *
     return job->output ? job->output : fill(job, pool, job->config->io.rfile, at);
 }
 
-/* The record that an engine will end with, but for its time and errors. */
-static pf_record end_of_engine(const pf_config *config, int64_t index) {
-    const pf_engine_config *engine = pf_engine_config_at(config, index);
-    pf_record end = {engine->is.name, engine->numiter, 0, engine->numiter};
-    for (int64_t i = 0; i <= index; i++)
-        end.iterations += pf_engine_config_at(config, i)->numiter;
-    return end;
+const char *pf_planned_result_path(const ptyforge *job, pf_pool *pool, int64_t index,
+                                   double seconds) {
+    const pf_engine_config *engine = pf_engine_config_at(job->config, index);
+    int64_t iterations = pf_run_length(job->config, 0) - pf_run_length(job->config, index + 1);
+    return pf_result_path(
+        job, pool,
+        &(pf_record){engine->is.name, engine->numiter, iterations, engine->numiter, seconds});
 }
 
-bool pf_autosave_is_passing(const ptyforge *job) {
-    const pf_autosave_config *autosave = &job->config->io.autosave;
-    return !autosave->rfile && autosave->interval == PF_UNSET;
-}
-
-const char *pf_autosave_path(const ptyforge *job, pf_pool *pool, const pf_record *at) {
-    const pf_config *config = job->config;
+bool pf_autosaves(const pf_config *config) {
     const pf_autosave_config *autosave = &config->io.autosave;
-    if (!autosave->active || (autosave->interval != PF_UNSET && autosave->interval <= 0))
+    return autosave->active && (autosave->interval == PF_UNSET || autosave->interval > 0);
+}
+
+const char *pf_dump_path(const ptyforge *job, pf_pool *pool, const pf_record *at) {
+    const pf_autosave_config *autosave = &job->config->io.autosave;
+    if (!pf_autosaves(job->config) || (!autosave->rfile && autosave->interval == PF_UNSET))
         return NULL;
-    if (!pf_autosave_is_passing(job))
-        return fill(job, pool, autosave->rfile ? autosave->rfile : PTYPY_DUMPS, at);
-    pf_record end = end_of_engine(config, config->engines.count - 1);
-    const char *result = pf_result_path(job, pool, &end);
-    return result ? pf_format(pool, "%s.autosave.ptyr", pf_without_ending(pool, result, ".ptyr"))
+    return fill(job, pool, autosave->rfile ? autosave->rfile : PTYPY_DUMPS, at);
+}
+
+const char *pf_checkpoint_path(const ptyforge *job, pf_pool *pool) {
+    const char *result = pf_planned_result_path(job, pool, job->config->engines.count - 1, 0);
+    return result ? pf_format(pool, "%s.checkpoint.ptyr", pf_without_ending(pool, result, ".ptyr"))
                   : NULL;
 }
 
@@ -71,15 +71,15 @@ static void add_output(pf_pool *pool, pf_value *list, const char *path) {
 pf_value *pf_foresee_outputs(const ptyforge *job, pf_pool *pool) {
     pf_value *list = pf_put(pool, NULL, NULL, PF_LIST);
     for (int64_t i = 0; i < job->config->engines.count; i++) {
-        pf_record end = end_of_engine(job->config, i);
-        const char *result = pf_result_path(job, pool, &end);
+        const char *result = pf_planned_result_path(job, pool, i, 0);
         add_output(pool, list, result);
         if (i + 1 == job->config->engines.count)
             add_output(pool, list, pf_picture_path(job, pool, result));
     }
     for (int64_t i = 0; i < job->config->scans.count; i++)
         add_output(pool, list, pf_prepared_path(pool, pf_scan_config_at(job->config, i)));
-    add_output(pool, list, pf_autosave_path(job, pool, &(pf_record){.engine = "None"}));
+    add_output(pool, list, pf_dump_path(job, pool, &(pf_record){.engine = "None"}));
+    add_output(pool, list, pf_checkpoint_path(job, pool));
     add_output(pool, list, pf_benchmark_path(job, pool));
     return list;
 }

@@ -4,16 +4,21 @@
 #include "api/job.h"
 
 const char *pf_result_path(const ptyforge *job, pf_pool *pool, const pf_record *at);
-const char *pf_autosave_path(const ptyforge *job, pf_pool *pool, const pf_record *at);
+const char *pf_dump_path(const ptyforge *job, pf_pool *pool, const pf_record *at);
+const char *pf_checkpoint_path(const ptyforge *job, pf_pool *pool);
 const char *pf_benchmark_path(const ptyforge *job, pf_pool *pool);
 
 const char *pf_picture_path(const ptyforge *job, pf_pool *pool, const char *result);
 const char *pf_prepared_path(pf_pool *pool, const pf_scan_config *scan);
 
-/* Whether autosaves all go to one file, which has served its purpose once the result is there. */
-bool pf_autosave_is_passing(const ptyforge *job);
+/* The result after an engine. It is named by the iterations that the config asks for, even if
+ * engines stop sooner, so that the name is known before the run. */
+const char *pf_planned_result_path(const ptyforge *job, pf_pool *pool, int64_t index,
+                                   double seconds);
 
-/* Those names that can be told before the run, in canonical form. Of autosaves, only the first. */
+bool pf_autosaves(const pf_config *config);
+
+/* Those names that can be told before the run, in canonical form. Of dumps, only the first. */
 pf_value *pf_foresee_outputs(const ptyforge *job, pf_pool *pool);
 
 /* The config, the files that it names for reading, and all that those lead to. */

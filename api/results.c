@@ -1,6 +1,7 @@
 /* The present state of a job, as arrays or as a file. */
 #include "api/outputs.h"
 
+#include "api/history.h"
 #include "core/exchange.h"
 #include "core/optics.h"
 #include "core/positions.h"
@@ -66,6 +67,8 @@ static const pf_value *describe_job(const ptyforge *job, pf_pool *pool) {
     pf_put_text(pool, ours, "device", job->device->name);
     pf_put_text(pool, ours, "kernels", job->device->backend->describe_plan(job->scans->plan));
     pf_put_number(pool, ours, "ranks", PF_INTEGER, job->comm.size);
+    pf_put_number(pool, ours, "finished", PF_BOOL, pf_run_is_finished(&job->run));
+    pf_put_history(job, pool, ours);
     return ours;
 }
 

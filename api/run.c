@@ -1,20 +1,14 @@
 /* Iterating a job, and the files that a run writes on the way. */
 #include "api/outputs.h"
 
+#include "api/autosave.h"
+#include "api/checkpoint.h"
+#include "api/history.h"
 #include "base/path.h"
 #include "params/json.h"
 
 #include <string.h>
 #include <unistd.h>
-
-#define AUTOSAVE_SECONDS 60.0
-
-/* Collective: whether any rank says yes. */
-static bool any_rank(ptyforge *job, bool yes) {
-    double votes = yes;
-    pf_sum(&job->comm, &votes, 1);
-    return votes > 0;
-}
 
 static void tell_progress(ptyforge *job) {
     const pf_record *latest = &job->run.latest;
@@ -45,13 +39,15 @@ static bool step(ptyforge *job) {
     return true;
 }
 
-/* A cancellation is used up by the call that it stops. */
+/* Collective. A cancellation is used up by the call that it stops. */
 static bool take_cancellation(ptyforge *job) {
-    if (!any_rank(job, atomic_exchange(&job->cancelled, false)))
-        return false;
-    pf_fail(&job->context, (pf_status)PTYFORGE_CANCELLED, "cancelled after %lld iterations",
-            (long long)job->run.iterations);
-    return true;
+    return pf_most(&job->comm, atomic_exchange(&job->cancelled, false)) > 0;
+}
+
+static void fail_as_cancelled(ptyforge *job, const char *checkpoint) {
+    pf_fail(&job->context, (pf_status)PTYFORGE_CANCELLED, "cancelled after %lld iterations%s%s",
+            (long long)job->run.iterations, checkpoint ? "; resuming will go on from " : "",
+            checkpoint ? checkpoint : "");
 }
 
 static void fail_as_diverged(ptyforge *job, const char *path) {
@@ -73,31 +69,27 @@ int64_t ptyforge_iterations_left(const ptyforge *job) {
 ptyforge_status ptyforge_iterate(ptyforge *job, int64_t count) {
     if (!pf_begin_call(job) || !pf_job_load(job))
         return pf_end_call(job);
-    while (count-- > 0 && !pf_run_is_finished(&job->run) && !take_cancellation(job) && step(job))
-        continue;
+    while (count-- > 0 && !pf_run_is_finished(&job->run)) {
+        if (take_cancellation(job))
+            fail_as_cancelled(job, NULL);
+        if (!pf_ok(&job->context) || !step(job))
+            break;
+    }
     if (job->diverged)
         fail_as_diverged(job, NULL);
     return pf_end_call(job);
 }
 
-static void autosave_if_due(ptyforge *job, pf_pool *pool, double *last_saved) {
-    int64_t interval = job->config->io.autosave.interval;
-    bool due = interval == PF_UNSET ? any_rank(job, pf_seconds() - *last_saved > AUTOSAVE_SECONDS)
-                                    : interval > 0 && job->run.iteration % interval == 0;
-    const char *path = due ? pf_autosave_path(job, pool, &job->run.latest) : NULL;
-    if (path && pf_job_write(job, path, "dump", NULL))
-        pf_log(&job->context, PF_LOG_DEBUG, "wrote %s", path);
-    if (due)
-        *last_saved = pf_seconds();
-}
-
-static const char *write_result(ptyforge *job, pf_pool *pool) {
-    const char *path = pf_result_path(job, pool, &job->run.latest);
-    bool last = pf_run_is_finished(&job->run) || job->diverged;
+static void write_result(ptyforge *job) {
+    const pf_run *run = &job->run;
+    const char *path = job->result =
+        job->diverged
+            ? pf_result_path(job, &job->pool, &run->latest)
+            : pf_planned_result_path(job, &job->pool, run->engine_index - 1, run->latest.seconds);
+    bool last = pf_run_is_finished(run) || job->diverged;
     if (path && pf_job_write(job, path, pf_result_kind(job->config),
-                             last ? pf_picture_path(job, pool, path) : NULL))
+                             last ? pf_picture_path(job, &job->pool, path) : NULL))
         pf_log(&job->context, PF_LOG_NOTICE, "wrote %s", path);
-    return path;
 }
 
 static void write_benchmark(ptyforge *job, pf_pool *pool) {
@@ -115,7 +107,7 @@ static void write_benchmark(ptyforge *job, pf_pool *pool) {
     pf_write_file(pool, path, text, strlen(text));
 }
 
-static void leave_summary(ptyforge *job, pf_pool *pool, const char *result) {
+static void leave_summary(ptyforge *job, pf_pool *pool) {
     static const char *const names[] = {"exchanged", "uploaded", "downloaded"};
     double moved[] = {(double)job->comm.bytes_sent, 0, 0};
     for (int64_t i = 0; i < job->config->scans.count; i++) {
@@ -124,12 +116,14 @@ static void leave_summary(ptyforge *job, pf_pool *pool, const char *result) {
     }
     pf_sum(&job->comm, moved, PF_COUNT(moved));
     pf_value *summary = pf_put(pool, NULL, NULL, PF_TREE);
-    pf_put_text(pool, summary, "result", result);
+    pf_put_text(pool, summary, "result", job->result);
     pf_put_text(pool, summary, "device", job->device->name);
     pf_put_text(pool, summary, "kernels", job->device->backend->describe_plan(job->scans->plan));
     pf_put_number(pool, summary, "ranks", PF_INTEGER, job->comm.size);
     pf_put_number(pool, summary, "iterations", PF_INTEGER, (double)job->run.iterations);
     pf_put_reals(pool, summary, "errors", job->run.latest.errors, PF_ERRORS);
+    pf_put_history(job, pool, summary);
+    pf_log_position_fit(job, summary);
     pf_value *seconds = pf_put(pool, summary, "seconds", PF_TREE);
     pf_put_number(pool, seconds, "loading", PF_REAL, job->load_seconds);
     pf_put_number(pool, seconds, "iterating", PF_REAL, job->run.seconds);
@@ -146,25 +140,33 @@ static void leave_summary(ptyforge *job, pf_pool *pool, const char *result) {
 
 static void run_to_end(ptyforge *job, pf_pool *pool) {
     const pf_run *run = &job->run;
-    const char *result = pf_run_is_finished(run) ? write_result(job, pool) : NULL;
-    double last_saved = pf_seconds();
-    while (!pf_run_is_finished(run) && !take_cancellation(job)) {
-        autosave_if_due(job, pool, &last_saved);
+    const char *checkpoint = pf_checkpoint_path(job, pool);
+    if (checkpoint && !job->resumes && run->iterations == 0 && access(checkpoint, F_OK) == 0)
+        pf_log(&job->context, PF_LOG_WARNING, "starting anew; --resume would go on from %s",
+               checkpoint);
+    if (pf_run_is_finished(run))
+        write_result(job);
+    for (pf_autosaver saver = {job}; !pf_run_is_finished(run);) {
+        if (take_cancellation(job)) {
+            if (!checkpoint || pf_write_checkpoint(job, checkpoint))
+                fail_as_cancelled(job, checkpoint);
+            return;
+        }
+        pf_autosave_if_due(&saver);
         if (!pf_ok(&job->context) || !step(job))
             break;
         if (run->iteration == 0) /* an engine has just ended */
-            result = write_result(job, pool);
+            write_result(job);
     }
-    if (job->diverged && pf_ok(&job->context))
-        fail_as_diverged(job, write_result(job, pool));
+    if (job->diverged && pf_ok(&job->context)) {
+        write_result(job);
+        fail_as_diverged(job, job->result);
+    }
     if (!pf_ok(&job->context))
         return;
-    const char *passing =
-        pf_autosave_is_passing(job) ? pf_autosave_path(job, pool, &run->latest) : NULL;
-    if (passing && job->comm.rank == 0)
-        unlink(passing);
+    pf_remove_checkpoint(job);
     write_benchmark(job, pool);
-    leave_summary(job, pool, result);
+    leave_summary(job, pool);
 }
 
 ptyforge_status ptyforge_run(ptyforge *job) {

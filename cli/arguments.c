@@ -13,6 +13,8 @@ static const option options[] = {
     {OPTION_OUTPUT, "--output", "-o", "FILE", "write to this file"},
     {OPTION_SET, "--set", NULL, "KEY=JSON", "override a dotted key; a bare word is a string"},
     {OPTION_DEVICE, "--device", NULL, "DEVICE", "auto, cpu, cuda or cuda:N"},
+    {OPTION_RESUME, "--resume", NULL, NULL,
+     "go on from the checkpoint; skip a batch's finished jobs"},
     {OPTION_JSON, "--json", NULL, NULL, "print the report as JSON"},
     {OPTION_SCHEMA, "--schema", NULL, NULL, "print a JSON Schema for configs"},
     {OPTION_MARKDOWN, "--markdown", NULL, NULL, "print the whole reference as Markdown"},

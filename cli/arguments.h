@@ -12,6 +12,7 @@ enum {
     OPTION_SCHEMA = 1 << 4,
     OPTION_MARKDOWN = 1 << 5,
     OPTION_HELP = 1 << 6,
+    OPTION_RESUME = 1 << 7,
 };
 
 typedef struct {

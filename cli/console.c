@@ -22,15 +22,20 @@ static void print_line(int level, const char *line, void *user) {
 static int print_progress(const ptyforge_progress *progress, void *user) {
     console *screen = user;
     bool first = progress->iteration == 1, last = progress->iteration == progress->engine_length;
-    if (first)
-        screen->engine_began = screen->last_seconds;
+    bool resumed = screen->last_seconds == 0 && progress->iterations > 1;
+    if (first || resumed) { /* the rate is of this engine, in this process */
+        screen->began_at = resumed ? progress->seconds : screen->last_seconds;
+        screen->began_after = resumed ? progress->iteration : 0;
+    }
     screen->last_seconds = progress->seconds;
     double pause = screen->is_terminal ? REDRAW_SECONDS : LOG_SECONDS;
-    if (progress->quiet || !(first || last || progress->seconds - screen->shown_at >= pause))
+    if (progress->quiet || resumed ||
+        !(first || last || progress->seconds - screen->shown_at >= pause))
         return 0;
     screen->shown_at = progress->seconds;
 
-    double rate = (double)progress->iteration / (progress->seconds - screen->engine_began);
+    double rate = (double)(progress->iteration - screen->began_after) /
+                  (progress->seconds - screen->began_at);
     long left = lround((double)(progress->length - progress->iterations) / rate);
     char error[32] = "-"; /* ML has only the second of the three */
     if (!isnan(progress->errors[0]))

@@ -8,7 +8,8 @@
 typedef struct {
     bool is_terminal, line_is_open;
     double shown_at;     /* seconds of iterating */
-    double engine_began; /* likewise */
+    double began_at;     /* likewise, when the rate began to be counted */
+    int64_t began_after; /* iterations of the engine */
     double last_seconds;
 } console;
 

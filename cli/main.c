@@ -1,6 +1,7 @@
 /* The ptyforge program. Reports go to stdout, and everything else to stderr. */
 #include "cli/arguments.h"
 #include "cli/console.h"
+#include "cli/signals.h"
 
 #include <limits.h>
 #include <signal.h>
@@ -79,10 +80,10 @@ enum { JOB_OPTIONS = OPTION_SET | OPTION_DEVICE | OPTION_JSON };
 static const command commands[] = {
     {"init", "DATAFILE", "write a config from what the file says", 1, 1,
      OPTION_SET | OPTION_DEVICE | OPTION_OUTPUT, false, false, init, true},
-    {"run", "CONFIG", "reconstruct; the same under mpirun", 1, 1, JOB_OPTIONS | OPTION_OUTPUT, true,
-     false, run},
+    {"run", "CONFIG", "reconstruct; the same under mpirun", 1, 1,
+     JOB_OPTIONS | OPTION_OUTPUT | OPTION_RESUME, true, false, run},
     {"batch", "CONFIG...", "run independent jobs, dealt to the ranks as they fall free", 1, INT_MAX,
-     JOB_OPTIONS, false, true, batch},
+     JOB_OPTIONS | OPTION_RESUME, false, true, batch},
     {"check", "CONFIG", "validate, describe the scan and plan the memory; needs no GPU", 1, 1,
      JOB_OPTIONS, true, true, check},
     {"prepare", "CONFIG", "write the frames as the engines get them, as a .ptyd file", 1, 1,
@@ -111,7 +112,7 @@ static void print_commands(FILE *out) {
 }
 
 static ptyforge_status apply_settings(ptyforge *job, const arguments *given) {
-    ptyforge_status status = PTYFORGE_OK;
+    ptyforge_status status = ptyforge_set_resume(job, (given->given & OPTION_RESUME) != 0);
     for (int i = 0; i < given->setting_count && !status; i++) {
         const char *setting = given->settings[i];
         size_t length = strcspn(setting, "=");
@@ -134,7 +135,9 @@ static int execute(const command *chosen, const arguments *given, const void *wo
     console screen;
     console_attach(&screen, job);
     status = ptyforge_set_communicator(job, world);
+    signals_stop(job);
     status = status ? status : chosen->act(job, given);
+    signals_stop(NULL);
     console_settle(&screen);
     if (chosen->reports_unasked || (given->given & OPTION_JSON))
         fputs(ptyforge_report(job), stdout);
@@ -142,9 +145,12 @@ static int execute(const command *chosen, const arguments *given, const void *wo
         perror("error: cannot write the report");
         status = PTYFORGE_NO_RESOURCE;
     } else if (status && ptyforge_mpi_rank() == 0) {
-        fprintf(stderr, "error: %s\n", ptyforge_last_error(job));
+        fprintf(stderr, "%s%s\n",
+                status == PTYFORGE_CANCELLED ? "" : "error: ", ptyforge_last_error(job));
     }
     ptyforge_destroy(job);
+    if (status == PTYFORGE_CANCELLED) /* a rank without a signal leaves the status to one with */
+        return caught_signal() ? 128 + caught_signal() : 0;
     return (int)status;
 }
 
@@ -193,6 +199,8 @@ int main(int count, char **words) {
         return PTYFORGE_BAD_CONFIG;
     }
     signal(SIGXFSZ, SIG_IGN); /* a write past `ulimit -f` then fails like any other */
+    if (chosen->options & OPTION_RESUME)
+        catch_signals();
     int status = use_command(chosen, words + 2, count - 2, ptyforge_mpi_start());
     ptyforge_mpi_stop();
     return status;

@@ -126,6 +126,15 @@ static bool fill_table(pf_scan *scan, const pf_offset *offsets, int slope_axis,
     return displaced;
 }
 
+bool pf_offsets_fit(const pf_scan *scan) {
+    double most = scan->geometry.margin - reach_of_taps(scan) - 0.25;
+    bool fit = true;
+    for (int64_t i = 0; i < scan->model.frames; i++)
+        for (int axis = 0; axis < 2; axis++)
+            fit &= fabs(scan->positions.offsets[i].of[axis]) <= most;
+    return fit;
+}
+
 void pf_place_frames(pf_scan *scan, const pf_offset *offsets) {
     scan->positions.displaced = fill_table(scan, offsets, -1, scan->positions.placements);
 }

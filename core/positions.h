@@ -15,6 +15,9 @@ double pf_farthest_shift_m(const pf_geometry *geometry, double max_shift_m);
 int64_t pf_positions_bytes(const pf_scan *scan);
 void pf_positions_open(pf_scan *scan);
 
+/* Whether the scan's offsets keep all its frames within the object. */
+bool pf_offsets_fit(const pf_scan *scan);
+
 /* Puts the frames at those offsets: the scan's own, or a trial's. */
 void pf_place_frames(pf_scan *scan, const pf_offset *offsets);
 

@@ -45,6 +45,10 @@ ptyforge_status ptyforge_set(ptyforge *job, const char *key, const char *json);
 /* A plain file name for the result, in place of io.home and io.rfile. */
 ptyforge_status ptyforge_set_output(ptyforge *job, const char *path);
 
+/* If not 0, loading goes on from the checkpoint beside the result, where there is one, and a batch
+ * skips the jobs that are finished. */
+ptyforge_status ptyforge_set_resume(ptyforge *job, int resume);
+
 typedef enum {
     PTYFORGE_UINT8,
     PTYFORGE_UINT16,
@@ -87,7 +91,7 @@ void ptyforge_set_log(ptyforge *job, ptyforge_log_callback *callback, void *user
 /* Later versions may add members at the end. */
 typedef struct {
     const char *engine;
-    int64_t iteration, engine_length; /* done and to do, in this engine */
+    int64_t iteration, engine_length; /* done, and the most to do, in this engine */
     int64_t iterations, length;       /* the same over all engines */
     double errors[3]; /* Fourier, photon and exit, as last recorded; NaN before that */
     double seconds;   /* of iterating so far */
@@ -113,7 +117,8 @@ ptyforge_status ptyforge_load(ptyforge *job);
 ptyforge_status ptyforge_iterate(ptyforge *job, int64_t count);
 int64_t ptyforge_iterations_left(const ptyforge *job);
 
-/* All that is left, writing the files that the config's `io` asks for. Leaves a JSON report. */
+/* All that is left, writing the files that the config's `io` asks for. Leaves a JSON report. If it
+ * is cancelled, it writes a checkpoint beside where the result would go. */
 ptyforge_status ptyforge_run(ptyforge *job);
 
 /* ---- Results ---- */
@@ -165,7 +170,7 @@ ptyforge_status ptyforge_orient(ptyforge *job, const char *config_path, ptyforge
 ptyforge_status ptyforge_frc(ptyforge *job, const char *png_path, ptyforge_format format);
 
 /* Runs each config as a job of its own, with this handle's overrides, on the handle's ranks as they
- * fall free. Returns the status of the first that failed. */
+ * fall free. Returns the status of the first that failed, unless it was cancelled. */
 ptyforge_status ptyforge_batch(ptyforge *job, const char *const *paths, int64_t count,
                                ptyforge_format format);
 

@@ -215,3 +215,22 @@ pf_value *pf_ptyr_read_parameters(pf_pool *pool, const char *path) {
     pf_h5_leave(guard);
     return pf_ok(pool->context) ? tree : NULL;
 }
+
+const char *pf_ptyr_read_finished_config(pf_pool *pool, const char *path) {
+    pf_h5_guard guard = pf_h5_enter();
+    hid_t file = pf_h5_open_file(pool, path);
+    pf_dataset data = {0};
+    const double *finished =
+        file >= 0 && pf_dataset_open(pool, file, path, "ptyforge/finished", &data)
+            ? pf_dataset_take_reals(pool, &data)
+            : NULL;
+    const char *config = NULL;
+    if (finished && data.size == 1 && *finished != 0 &&
+        pf_dataset_open(pool, file, path, "ptyforge/config", &data)) {
+        config = pf_h5_text(pool, data.id, NULL);
+        pf_h5_close(data.id);
+    }
+    pf_h5_close(file);
+    pf_h5_leave(guard);
+    return config;
+}

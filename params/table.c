@@ -4,14 +4,15 @@
 // clang-format off
 #define IN pf_autosave_config
 static const pf_key autosave_keys[] = {
-    KEY("active", BOOL, active, DEFAULT(true), HELP("Save the state while an engine runs.")),
+    KEY("active", BOOL, active, DEFAULT(true), HELP("Write checkpoints while engines run.")),
+    KEY("seconds", REAL, seconds, DEFAULT(60), AT_LEAST(0), .flags = PF_KEY_OURS,
+        HELP("The least time between them. It is longer if they would take over 4 % of the run.")),
     KEY("interval", INTEGER, interval, AT_LEAST(-1),
-        HELP("Save before every so many iterations of an engine; never if 0 or less. "
-             "If null, about once a minute.")),
+        HELP("Also dump object and probe before every so many iterations of an engine. If 0 or "
+             "less, autosave is off.")),
     KEY("rfile", TEXT, rfile,
-        HELP("Where to, as a template like `io.rfile`. If null: with an interval, "
-             "`dumps/%(run)s/%(run)s_%(engine)s_%(iterations)04d.ptyr`; without, one file beside the "
-             "result, which is removed when the run ends well.")),
+        HELP("Where dumps go, as a template like `io.rfile`; without an interval, they then go by the "
+             "clock. If null, `dumps/%(run)s/%(run)s_%(engine)s_%(iterations)04d.ptyr`.")),
     END,
 };
 #undef IN
@@ -23,7 +24,7 @@ static const pf_key io_keys[] = {
         .flags = PF_KEY_NULLABLE,
         HELP("The result, written after each engine; none if null. `%(key)` and a printf conversion "
              "stand for `run`, `engine`, `iteration` (within the engine), `iterations` (over all "
-             "engines), `numiter` or `duration`.")),
+             "engines), `numiter` or `duration`. A result counts the iterations that were asked for.")),
     KEY("rformat", CHOICE, rformat, DEFAULT("minimal"),
         ONE_OF({"minimal", PF_MINIMAL_FORMAT}, {"dls", PF_DLS_FORMAT},
                {"used_params", PF_USED_PARAMS_FORMAT}, NOT_BUILT("fullflat")),

@@ -22,6 +22,7 @@ def reconstruct(
     overrides: Mapping[str, Any] | None = None,
     device: str | None = None,
     output: FileName | None = None,
+    resume: bool = False,
     progress: Callable[[Progress], object] | None = None,
 ) -> Result:
     """Runs a job, as `ptyforge run` does. Its messages go to the logger "ptyforge".
@@ -36,6 +37,7 @@ def reconstruct(
         overrides: Values by their dotted keys, such as {"engines.dm.numiter": 50}.
         device: "auto", "cpu", "cuda" or "cuda:N".
         output: The .ptyr file to write, in place of `io.rfile`.
+        resume: Go on from the checkpoint beside that file, if there is one.
         progress: Called on this thread after every iteration. To stop the run, raise from it.
 
     Raises:
@@ -56,6 +58,7 @@ def reconstruct(
     def work(job: Job) -> Result:
         for key, text in texts.items():
             job.call("set", key, text)
+        job.call("set_resume", resume)
         if output is not None:
             job.call("set_output", os.fspath(output))
         if arrays:

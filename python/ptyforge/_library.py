@@ -53,6 +53,7 @@ declare("destroy", None, c_void_p)
 declare("last_error", c_char_p, c_void_p)
 declare("set", c_int, c_void_p, c_char_p, c_char_p)
 declare("set_output", c_int, c_void_p, c_char_p)
+declare("set_resume", c_int, c_void_p, c_int)
 declare(
     "set_frames", c_int, c_void_p, c_char_p, c_void_p, c_int, *[c_int64] * 3, c_void_p, c_void_p
 )

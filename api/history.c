@@ -1,0 +1,63 @@
+#include "api/history.h"
+
+#include "core/affine.h"
+#include "core/positions.h"
+
+static void put_engine(const ptyforge *job, pf_pool *pool, pf_value *engines, int64_t index) {
+    static const char *const noises[] = {[PF_ML_GAUSSIAN] = "gaussian",
+                                         [PF_ML_POISSON] = "poisson",
+                                         [PF_ML_EUCLID] = "euclid",
+                                         [PF_ML_ANSCOMBE] = "anscombe"};
+    const pf_engine_config *config = pf_engine_config_at(job->config, index);
+    int64_t scans = job->config->scans.count, done = job->run.lengths[index];
+    pf_value *entry = pf_put(pool, engines, config->is.label, PF_TREE);
+    pf_put_text(pool, entry, "name", config->is.name);
+    pf_put_number(pool, entry, "iterations", PF_INTEGER, (double)done);
+    pf_put_number(pool, entry, "stalled", PF_BOOL,
+                  index < job->run.engine_index && done < config->numiter);
+    if (config->ml_type != PF_ML_AUTO || done == 0)
+        return;
+    pf_value *chosen = pf_put(pool, entry, "ML_type", PF_TREE);
+    for (int64_t i = 0; i < scans; i++)
+        pf_put_text(pool, chosen, job->scans[i].id,
+                    noises[(unsigned)job->run.ml_types[index * scans + i] % PF_COUNT(noises)]);
+}
+
+static void put_position_fit(const pf_scan *scan, pf_pool *pool, pf_value *fits) {
+    const double(*refined)[2] = pf_collect_positions(scan, pool);
+    if (!refined)
+        return;
+    pf_affine fit = pf_fit_affine((const double(*)[2])scan->source->positions_m, refined,
+                                  scan->geometry.frames);
+    pf_value *entry = pf_put(pool, fits, scan->id, PF_TREE);
+    pf_put_reals(pool, entry, "scale", fit.scale, 2);
+    pf_put_number(pool, entry, "rotation", PF_REAL, fit.rotation);
+    pf_put_number(pool, entry, "shear", PF_REAL, fit.shear);
+    pf_put_number(pool, entry, "moved_m", PF_REAL, fit.moved_m);
+    pf_put_number(pool, entry, "residual_m", PF_REAL, fit.residual_m);
+}
+
+void pf_put_history(const ptyforge *job, pf_pool *pool, pf_value *tree) {
+    pf_put_number(pool, tree, "resumed_from", PF_INTEGER, (double)job->resumed_from);
+    pf_value *engines = pf_put(pool, tree, "engines", PF_TREE);
+    for (int64_t i = 0; i < job->config->engines.count; i++)
+        put_engine(job, pool, engines, i);
+    if (!pf_scan_refines(job->scans))
+        return;
+    pf_value *fits = pf_put(pool, tree, "position_fit", PF_TREE);
+    for (int64_t i = 0; i < job->config->scans.count; i++)
+        put_position_fit(&job->scans[i], pool, fits);
+}
+
+void pf_log_position_fit(const ptyforge *job, const pf_value *tree) {
+    const pf_scan *scan = job->scans;
+    PF_EACH (fit, pf_ok(&job->context) ? pf_member(tree, "position_fit") : NULL) {
+        const pf_value *scale = pf_member(fit, "scale");
+        pf_log(&job->context, PF_LOG_NOTICE,
+               "%s: the positions moved by %.3g m rms: scale %.5f in y and %.5f in x, rotation "
+               "%.3f°, shear %.5f, and %.3g m rms besides",
+               scan++->config->is.label, pf_member(fit, "moved_m")->number, scale->first->number,
+               scale->last->number, pf_member(fit, "rotation")->number * 180 / M_PI,
+               pf_member(fit, "shear")->number, pf_member(fit, "residual_m")->number);
+    }
+}

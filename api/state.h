@@ -1,0 +1,12 @@
+/* All that a run needs in order to go on, to and from a file's sections. */
+#pragma once
+
+#include "api/job.h"
+#include "io/sections.h"
+
+/* Writes or reads, as the file was opened. Not collective: each rank moves its own part, and the
+ * layout is the same for any number of ranks. Reading refuses the state of other data. */
+void pf_move_state(ptyforge *job, pf_sections *file);
+
+/* About how many bytes that is, over all ranks. */
+double pf_state_bytes(const ptyforge *job);

@@ -1,0 +1,35 @@
+/* Named runs of raw bytes at the end of another file, which all ranks write or read at once.
+ *
+ *     [name, 56 bytes][size, int64][bytes] …  ["ptyforge state\n\0"][version][start of the first]
+ *
+ * Numbers are little-endian. Every rank asks for the same sections in the same order, and so knows
+ * where each lies; the leader also writes what stands between them. */
+#pragma once
+
+#include "base/value.h"
+
+typedef struct {
+    pf_pool *pool;
+    const char *name; /* for messages */
+    int descriptor;
+    bool writes, leads;
+    int64_t start, end;
+    pf_value *index; /* when reading: where each section's size stands */
+} pf_sections;
+
+/* The sections will follow the file's first `start` bytes. */
+void pf_sections_append(pf_sections *file, pf_pool *pool, const char *path, const char *name,
+                        int64_t start, bool leads);
+void pf_sections_open(pf_sections *file, pf_pool *pool, const char *path);
+
+/* After writing, it waits until all is on the disk. */
+bool pf_sections_close(pf_sections *file);
+
+/* Of a section that is to be read; 0 after a failure. */
+int64_t pf_section_size(pf_sections *file, const char *name);
+
+/* Adds a section of that size, or finds one. Returns the place of its first byte. */
+int64_t pf_section(pf_sections *file, const char *name, int64_t bytes);
+
+/* Writes or reads, as the file was opened. */
+void pf_sections_move(pf_sections *file, int64_t place, void *data, int64_t bytes);

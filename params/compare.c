@@ -1,0 +1,45 @@
+#include "params/compare.h"
+
+#include "base/maths.h"
+#include "base/text.h"
+#include "params/json.h"
+
+#include <string.h>
+
+enum { MOST_SHOWN = 5, LONGEST_VALUE = 60 };
+
+typedef struct {
+    pf_text text;
+    int count;
+} findings;
+
+static void compare(findings *found, const char *path, const pf_value *old, const pf_value *new) {
+    pf_pool *pool = found->text.pool;
+    if (old && new && old->kind == PF_TREE &&new->kind == PF_TREE) {
+        PF_EACH (member, new)
+            compare(found, pf_format(pool, "%s.%s", path, member->name),
+                    pf_member(old, member->name), member);
+        PF_EACH (member, old)
+            if (!pf_member(new, member->name))
+                compare(found, pf_format(pool, "%s.%s", path, member->name), member, NULL);
+        return;
+    }
+    const char *was = old ? pf_json_print(pool, old, false) : "left out";
+    const char *is = new ? pf_json_print(pool, new, false) : "left out";
+    if (strcmp(was, is) != 0 && found->count++ < MOST_SHOWN)
+        pf_append(&found->text, "%s%s was %.*s and is %.*s", found->count > 1 ? "; " : "", path,
+                  LONGEST_VALUE, was, LONGEST_VALUE, is);
+}
+
+const char *pf_config_differences(pf_pool *pool, const char *stored, const pf_config *config) {
+    static const char *const decisive[] = {"seed", "scans", "engines"};
+    const pf_value *tree = pf_json_parse(pool, stored, strlen(stored), "the stored config");
+    const pf_config *old = tree && tree->kind == PF_TREE ? pf_config_read(pool, tree, NULL) : NULL;
+    findings found = {{.pool = pool}};
+    for (int i = 0; i < PF_COUNT(decisive); i++)
+        compare(&found, decisive[i], old ? pf_member(old->resolved, decisive[i]) : NULL,
+                pf_member(config->resolved, decisive[i]));
+    if (found.count > MOST_SHOWN)
+        pf_append(&found.text, "; and %d more", found.count - MOST_SHOWN);
+    return pf_string(&found.text);
+}
