@@ -69,9 +69,9 @@ def beam(scan: Scan, radius: float, curvature: float) -> Any:
     return (np.array(modes) * amplitude[:, None, None]).astype("c8")
 
 
-def write_scan(name: str, folder: Path) -> None:
+def write_scan(name: str, folder: Path, seed: int = 0) -> None:
     scan, side = SCANS[name], SCANS[name].side
-    xp.random.seed(0)
+    xp.random.seed(seed)
     index = np.arange(scan.frames)
     spiral = 0.06 * side * np.sqrt(index) * np.exp(1j * np.pi * (3 - 5**0.5) * index)
     corners = np.rint([spiral.imag, spiral.real]).astype(int)
@@ -81,6 +81,8 @@ def write_scan(name: str, folder: Path) -> None:
     probe, window = xp.asarray(beam(scan, 0.25, 0.10)), xp.arange(side)
     with h5py.File(folder / f"{name}.h5", "w") as file:
         file["y"], file["x"] = corners * pixel_size(side)
+        rows, columns = corners.max(axis=1) + side
+        file["truth"] = to_host(sample[:rows, :columns]).astype("c8")
         file["mask"] = np.random.default_rng(0).random((side, side)) > 0.05
         file["content/probe/S/data"] = beam(scan, 0.27, 0.092)
         file["header/kind"] = "minimal"

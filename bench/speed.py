@@ -51,6 +51,7 @@ class Bench:
         modes = {scan + "coherence.num_probe_modes": 20, scan + "illumination.diversity": {}}
         pixel = pixel_size(SCANS[name].side)  # keeps the positions on the same grid
         near = {scan + "propagation": "nearfield", scan + "data.psize": pixel}
+        between = {scan + "data.positions.slow_multiplier": 1.001}
         defaults = {engine + "compute_log_likelihood": True, engine + "overlap_max_iterations": 10}
         cases: list[tuple[str, list[str], Config]] = [
             ("nothing changed", ENGINES, {}),
@@ -64,6 +65,8 @@ class Bench:
             ("Poisson", ["ML"], {engine + "ML_type": "poisson"}),
             ("Euclid", ["ML"], {engine + "ML_type": "euclid"}),
             ("floating intensities", ["ML"], {engine + "floating_intensities": True}),
+            ("sub-pixel positions", ENGINES, {**between, scan + "subpixel": True}),
+            ("a fitted background", ["ML"], {engine + "background": True}),
             ("line search of degree 8", ["ML"], {engine + "poly_line_coeffs": "all"}),
         ]
         yield [f"`{name}` with", *ENGINES]

@@ -60,10 +60,10 @@ def read_result(path, scan=0):
         )
 
 
-def reconstruct(config, *settings, **options):
+def reconstruct(config, *settings, extra=(), **options):
     """Runs a config, given as a tree or a path. The result has the summary and the log too."""
     words = [word for some in settings for word in flags(some)]
-    words[:0] = flags({"io.picture": False})
+    words[:0] = [*flags({"io.picture": False}), *extra]
     done = ptyforge("run", write_config(config), "-o", "out.ptyr", "--json", *words, **options)
     result = read_result("out.ptyr")
     result.summary = json.loads(done.stdout or "null")

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 from numpy.polynomial import Polynomial
+from reference_steps import lsqml, sequential
 from scipy import ndimage, special
 
 DEFAULTS = {
@@ -34,9 +35,24 @@ DEFAULTS = {
     "wavefield_precond": False,
     "wavefield_delta_object": 0.1,
     "wavefield_delta_probe": 0.1,
+    "wavefield_damping": 0,
     "poly_line_coeffs": "quadratic",
+    "object_norm_is_global": False,
 }
-PIXELS, MODES = (-2, -1), (1, 2)
+OWN_DEFAULTS = {
+    "LSQML": {
+        "probe_support": None,
+        "ML_type": "anscombe",
+        "batches": 8,
+        "step": 0.9,
+        "step_half_life": 60,
+        "momentum": 0.95,
+        "wavefield_damping": 0.25,
+    },
+    "EPIE": {"probe_support": None, "beta": 1},
+    "SDR": {"probe_support": None, "sigma": 1, "tau": 1, "beta_object": 0.9, "beta_probe": 0.1},
+}
+PIXELS, MODES, ALL = (-2, -1), (1, 2), slice(None)
 
 
 def dot(a, b):
@@ -65,26 +81,30 @@ class Reference:
         )
         self.waves, self.errors = None, []
 
-    def run(self, config):
+    def run(self, config, orders):
         for _, given in sorted(config["engines"].items()):
-            self.o = SimpleNamespace(**{**DEFAULTS, **given})
-            self.ml() if self.o.name == "ML" else self.projections()
+            name = given["name"]
+            self.o = SimpleNamespace(**{**DEFAULTS, **OWN_DEFAULTS.get(name, {}), **given})
+            if name in ("EPIE", "SDR"):
+                sequential(self, orders)
+            else:
+                {"ML": Reference.ml, "LSQML": lsqml}.get(name, Reference.projections)(self)
         self.errors = np.array(self.errors)
         return self
 
-    def over_object(self, patches):
+    def over_object(self, patches, frames):
         total, side = np.zeros((len(patches[0]), *self.object.shape[1:]), complex), self.scan.side
-        for (y, x), patch in zip(self.scan.corners, patches, strict=True):
+        for (y, x), patch in zip(self.scan.corners[frames], patches[frames], strict=True):
             total[:, y : y + side, x : x + side] += patch
         return total
 
-    def object_sums(self, waves):
-        light = [(abs(self.probe) ** 2).sum(0, keepdims=True)] * len(waves)
+    def object_sums(self, waves, frames=ALL):
+        light = np.array([(abs(self.probe) ** 2).sum(0, keepdims=True)] * len(waves))
         numerator = (self.probe.conj()[:, None] * waves).sum(1)
-        return self.over_object(numerator), self.over_object(light).real
+        return self.over_object(numerator, frames), self.over_object(light, frames).real
 
-    def probe_sums(self, waves):
-        patches = self.scan.patches(self.object)
+    def probe_sums(self, waves, frames=ALL):
+        patches, waves = self.scan.patches(self.object)[frames], waves[frames]
         return (patches.conj()[:, None] * waves).sum((0, 2)), (abs(patches) ** 2).sum((0, 1))
 
     def support(self, field):
@@ -158,6 +178,8 @@ class Reference:
     def misfit(self, model):
         """Each frame's scale; then each pixel's cost, its slope and half its curvature."""
         kind, m, n, rho = self.o.ML_type, self.mask, self.counts, self.o.intensity_renormalization
+        if kind == "anscombe":
+            kind, model, n = "euclid", model + 3 / 8, n + 3 / 8
         w = rho * m / (1 / rho + n)
         above, below = {
             "gaussian": (w * model * n, w * model**2),
@@ -209,6 +231,8 @@ class Reference:
             g_probe, probe_light = self.probe_sums(residual)
             g_object -= 2 * kappa * ndimage.laplace(self.object[0])
             g_probe = self.support(g_probe) * (t >= o.probe_update_start)
+            object_light += o.wavefield_damping * object_light.max()
+            probe_light += o.wavefield_damping * probe_light.max()
             t_object = (object_light + o.wavefield_delta_object) ** (-0.5 * o.wavefield_precond)
             t_probe = (probe_light + o.wavefield_delta_probe) ** (-0.5 * o.wavefield_precond)
             sigma *= 1 - o.smooth_gradient_decay
@@ -227,5 +251,5 @@ class Reference:
             self.object, self.probe = self.object + length * d_object, self.probe + length * d_probe
 
 
-def reference(scan, config):
-    return Reference(scan).run(config)
+def reference(scan, config, orders=None):
+    return Reference(scan).run(config, orders)

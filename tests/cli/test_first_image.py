@@ -46,12 +46,13 @@ def test_two_commands_give_an_image(curvature):
     write_cxi(defocused_scan(curvature), "raw/scan.cxi")
     ptyforge("init", "raw/scan.cxi", "-o", "raw/job.json", "--device", "cpu")
     block = json.loads(Path("raw/job.json").read_text())["scans"]["scan"]
+    assert block["subpixel"]
     assert block["data"] == {"name": "Auto", "file": "scan.cxi"}
     if curvature:
         assert np.sign(block["illumination"]["propagation"]["parallel"]) == np.sign(curvature)
     ptyforge("run", "raw/job.json", "--device", "cpu")
-    assert read_result("recons/job/job_ML_0300.ptyr").errors[-1, 1] < 1
-    assert Path("recons/job/job_ML_0300.png").exists()
+    assert read_result("recons/job/job_ML_0800.ptyr").errors[-1, 1] < 1
+    assert Path("recons/job/job_ML_0800.png").exists()
 
 
 def test_init_finds_a_centre_that_the_file_lacks_and_takes_settings():
@@ -224,6 +225,6 @@ def test_a_tomography_series():
     environment = {**os.environ, "PATH": f"{PROGRAM.parent}:{os.environ['PATH']}"}
     subprocess.run(command, env=environment, capture_output=True, check=True)
     results = [
-        read_result(f"recons/angle{angle}/angle{angle}_ML_0300.ptyr") for angle in ("000", "090")
+        read_result(f"recons/angle{angle}/angle{angle}_ML_0800.ptyr") for angle in ("000", "090")
     ]
     assert_same_bits(*results)

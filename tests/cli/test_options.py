@@ -8,6 +8,7 @@ import pytest
 from program import assert_close, distance, ptyforge, reconstruct
 from reference import reference
 from scan import Scan
+from test_engines import SEQUENTIAL
 
 # The option, and what else it needs in order to act.
 EVERY_ENGINE = [
@@ -33,6 +34,8 @@ PROJECTIONS = [
 LIKELIHOODS = [
     ({"ML_type": "poisson"}, {}),
     ({"ML_type": "euclid"}, {}),
+    ({"ML_type": "anscombe"}, {"ML_type": "euclid"}),
+    ({"wavefield_damping": 0.1}, {"wavefield_precond": True, "wavefield_delta_object": 100}),
     *(
         ({"floating_intensities": True}, {"ML_type": kind})
         for kind in ["gaussian", "poisson", "euclid"]
@@ -52,7 +55,26 @@ LIKELIHOODS = [
     ({"wavefield_delta_object": 1e4}, {"wavefield_precond": True}),
     ({"wavefield_delta_probe": 100}, {"wavefield_precond": True, "wavefield_delta_object": 100}),
 ]
+MINIBATCHES = [
+    {"numiter": 4},
+    {"probe_support": 0.2},
+    {"probe_fourier_support": 0.5},
+    {"probe_update_start": 0},
+    {"ML_type": "euclid"},
+    {"batches": 2},
+    {"step": 0.5},
+    {"step_half_life": 2},
+    {"momentum": 0.1},
+    {"wavefield_damping": 0.05},
+]
+# Keys whose tests are with the features that they belong to.
+ELSEWHERE = {
+    *("engines", "name", "numiter_contiguous", "record_local_error", "stop_tolerance"),
+    *("orthogonalize_probe", "background", "position_refinement"),
+    *(key for engine in SEQUENTIAL for key in engine),
+}
 OPTIONS = [
+    *(("LSQML", option, {}) for option in MINIBATCHES),
     *(("DM", *case) for case in [*EVERY_ENGINE, *PROJECTIONS, ({"alpha": 0.5}, {})]),
     *(("RAAR", *case) for case in [*EVERY_ENGINE, *PROJECTIONS, ({"beta": 0.5}, {})]),
     *(("ML", option, {"scale_probe_object": 100}) for option, _ in EVERY_ENGINE),
@@ -89,7 +111,7 @@ def test_every_engine_key_is_covered():
     keys = json.loads(ptyforge("params", "engines", "--json").stdout)
     acting = {key["key"].removeprefix("engines.*.") for key in keys if key["status"] == "acts"}
     covered = {name for _, option, _ in OPTIONS for name in option}
-    assert acting - covered == {"engines", "name", "numiter_contiguous", "record_local_error"}
+    assert {key.split(".")[0] for key in acting} - covered == ELSEWHERE - covered
 
 
 @pytest.mark.parametrize("engine", ["DM", "ML"])
