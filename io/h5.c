@@ -76,6 +76,12 @@ hid_t pf_h5_open_file(pf_pool *pool, const char *path) {
     return file;
 }
 
+const char *pf_h5_file_of(pf_pool *pool, hid_t object) {
+    char name[PATH_MAX] = "";
+    H5Fget_name(object, name, sizeof name);
+    return pf_format(pool, "%s", name);
+}
+
 bool pf_h5_exists(hid_t parent, const char *key) {
     hid_t object = H5Oopen(parent, key, H5P_DEFAULT);
     pf_h5_close(object);

@@ -27,6 +27,9 @@ hid_t pf_h5_open_file(pf_pool *pool, const char *path);
 /* The same with nothing recorded; `cause` (may be NULL) is set instead. */
 hid_t pf_h5_try_file(pf_pool *pool, const char *path, const char **cause);
 
+/* The file that holds an object, which links may have led away from the one that was opened. */
+const char *pf_h5_file_of(pf_pool *pool, hid_t object);
+
 bool pf_h5_exists(hid_t parent, const char *key);
 
 /* The names in a group, in alphabetical order, with a NULL after the last. Never NULL itself. */

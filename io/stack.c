@@ -1,15 +1,13 @@
 #include "io/stack.h"
 
-#include "io/links.h"
+#include "io/virtual.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { LARGEST_CHUNK_CACHE = 1 << 30, CACHE_SLOTS = 100003 /* a prime, as HDF5 asks */ };
-enum { DEEPEST_VIRTUAL = 8 };
 
 static bool find_type(pf_stack *stack) {
     hid_t stored = H5Dget_type(stack->dataset.id);
@@ -30,79 +28,6 @@ static bool find_type(pf_stack *stack) {
                                              "%s does not hold real numbers", stack->dataset.name);
 }
 
-/* The file that holds the dataset, which links may have led away from the one that was named. */
-static const char *file_of(pf_pool *pool, hid_t object) {
-    char name[PATH_MAX] = "";
-    H5Fget_name(object, name, sizeof name);
-    return pf_format(pool, "%s", name);
-}
-
-static hid_t open_virtual_source(pf_pool *pool, const char *own, const char *name,
-                                 const char *key) {
-    const pf_value *places =
-        pf_places_of(pool, own, strcmp(name, ".") == 0 ? own : name, "HDF5_VDS_PREFIX");
-    hid_t file = strcmp(name, ".") == 0 ? pf_h5_try_file(pool, own, NULL) : -1;
-    PF_EACH (place, places)
-        file = file < 0 ? pf_h5_try_file(pool, place->text, NULL) : file;
-    hid_t source = H5Dopen2(file, key, H5P_DEFAULT);
-    pf_h5_close(file);
-    return source;
-}
-
-/* Whether the source has all that a mapping takes from it. One without an end takes what it gets.
- */
-static bool covers_mapping(hid_t source, hid_t creation, size_t index) {
-    hid_t taken = H5Pget_virtual_srcspace(creation, index), space = H5Dget_space(source),
-          filled = H5Pget_virtual_vspace(creation, index);
-    hsize_t first[H5S_MAX_RANK], last[H5S_MAX_RANK], shape[H5S_MAX_RANK];
-    int rank = H5Sget_simple_extent_dims(space, shape, NULL);
-    bool covers = rank >= 0;
-    if (H5Sget_select_type(taken) == H5S_SEL_ALL) {
-        covers &= H5Sget_select_npoints(filled) == H5Sget_simple_extent_npoints(space);
-    } else if (H5Sget_select_bounds(taken, first, last) >= 0) {
-        covers &= rank == H5Sget_simple_extent_ndims(taken);
-        for (int axis = 0; covers && axis < rank; axis++)
-            covers = last[axis] < shape[axis] || last[axis] == H5S_UNLIMITED;
-    }
-    pf_h5_close(filled);
-    pf_h5_close(space);
-    pf_h5_close(taken);
-    return covers;
-}
-
-/* HDF5 reads a missing source as the fill value, without a word, and follows a loop of sources
- * until its stack ends. A source's filters are its own. */
-static void check_virtual_sources(pf_context *context, const char *outer, hid_t dataset,
-                                  hid_t creation, int depth) {
-    size_t count = 0;
-    H5Pget_virtual_count(creation, &count);
-    if (depth == DEEPEST_VIRTUAL)
-        pf_fail(context, PF_BAD_DATA, "%s has virtual sources in a loop, or over %d deep", outer,
-                DEEPEST_VIRTUAL);
-    pf_pool pool = {.context = context};
-    char stored[2][PATH_MAX] = {""};
-    for (size_t i = 0; i < count && pf_ok(context); i++, pf_pool_clear(&pool)) {
-        H5Pget_virtual_filename(creation, i, stored[0], PATH_MAX);
-        H5Pget_virtual_dsetname(creation, i, stored[1], PATH_MAX);
-        const char *name = pf_virtual_name(&pool, stored[0], 0),
-                   *key = pf_virtual_name(&pool, stored[1], 0);
-        if (strcmp(name, pf_virtual_name(&pool, stored[0], 1)) != 0 ||
-            strcmp(key, pf_virtual_name(&pool, stored[1], 1)) != 0)
-            continue; /* a pattern, which ends at the first file that is missing */
-        hid_t source = open_virtual_source(&pool, file_of(&pool, dataset), name, key),
-              properties = H5Dget_create_plist(source);
-        if (source >= 0 && H5Pget_layout(properties) == H5D_VIRTUAL)
-            check_virtual_sources(context, outer, source, properties, depth + 1);
-        if (source < 0 || (pf_ok(context) && !covers_mapping(source, creation, i)))
-            pf_fail(context, PF_BAD_DATA, "%s is a virtual dataset, and its source %s:%s %s", outer,
-                    name, key, source < 0 ? "is missing or unreadable" : "has the wrong shape");
-        else
-            pf_read_pipeline(context, name, properties, &(pf_pipeline){0});
-        pf_h5_close(properties);
-        pf_h5_close(source);
-    }
-}
-
 static bool fail_on_chunk(const pf_stack *stack, int64_t frame) {
     return pf_fail(stack->context, PF_BAD_DATA,
                    "cannot read frame %lld of %s: its chunk is damaged, or has the wrong size",
@@ -116,8 +41,11 @@ static void check_first_chunk(const pf_stack *stack, const hsize_t *chunk) {
     hid_t stored = H5Dget_type(dataset->id);
     int64_t bytes = (int64_t)H5Tget_size(stored);
     pf_h5_close(stored);
-    for (int axis = 0; axis < dataset->rank; axis++)
+    for (int axis = 0; axis < dataset->rank; axis++) {
+        if ((int64_t)chunk[axis] > dataset->shape[axis])
+            return; /* a chunk at the edge may be stored without its filters */
         bytes *= (int64_t)chunk[axis];
+    }
     pf_pool pool = {.context = stack->context};
     pf_bytes_span out = {pf_alloc(&pool, bytes, 1), (size_t)bytes};
     if (out.data && pf_read_chunk(stack->context, dataset->id, &stack->pipeline,
@@ -173,8 +101,9 @@ bool pf_stack_open(pf_pool *pool, hid_t parent, const char *path, const char *ke
 
     hid_t creation = H5Dget_create_plist(dataset->id);
     H5D_layout_t layout = H5Pget_layout(creation);
-    if (layout == H5D_VIRTUAL)
-        check_virtual_sources(pool->context, dataset->name, dataset->id, creation, 0);
+    int64_t backed = pf_check_virtual(pool->context, dataset->name, dataset->id),
+            length = dataset->shape[0];
+    stack->backed_frames = backed >= length ? stack->frames : stack->frames / length * backed;
     if (layout == H5D_CHUNKED &&
         pf_read_pipeline(pool->context, dataset->name, creation, &stack->pipeline))
         fit_to_chunks(stack, parent, key, creation);
@@ -184,7 +113,7 @@ bool pf_stack_open(pf_pool *pool, hid_t parent, const char *path, const char *ke
     stack->offset = (int64_t)offset;
     stack->direct =
         stack->direct && offset != HADDR_UNDEF &&
-        (stack->descriptor = open(file_of(pool, dataset->id), O_RDONLY | O_CLOEXEC)) >= 0;
+        (stack->descriptor = open(pf_h5_file_of(pool, dataset->id), O_RDONLY | O_CLOEXEC)) >= 0;
     return pf_ok(pool->context);
 }
 
@@ -261,6 +190,11 @@ static bool read_through_hdf5(const pf_stack *stack, int64_t frame, pf_window wi
 
 bool pf_stack_read(const pf_stack *stack, int64_t frame, pf_window window, bool are_counts,
                    float *out, void *raw) {
+    if (frame >= stack->backed_frames)
+        return pf_fail(stack->context, PF_BAD_DATA,
+                       "cannot read frame %lld of %s: a source of this virtual dataset ends after "
+                       "the first %lld",
+                       (long long)frame, stack->dataset.name, (long long)stack->backed_frames);
     bool whole_rows = pf_length(window.columns) == stack->columns;
     if (!(stack->direct && whole_rows && read_directly(stack, frame, window.rows, raw)) &&
         !(stack->by_chunks && read_by_chunk(stack, frame, window, raw)) &&

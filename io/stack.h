@@ -8,6 +8,7 @@ typedef struct {
     pf_context *context;
     pf_dataset dataset;
     int64_t frames, rows, columns;
+    int64_t backed_frames; /* fewer, if a virtual dataset has a source that was cut short */
     pf_pixel_type type;
     hid_t memory_type;
     /* Plain data is read from the file directly, by all threads at once. */

@@ -9,7 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from beamline import write_cxi, write_eiger, write_nexus, write_plain
+from beamline import assert_prepares_to, prepare, write_cxi, write_eiger, write_nexus, write_plain
 from program import ptyforge, reconstruct, refusal, write_config
 from scan import DETECTOR_PIXEL, DISTANCE, IDLE, WAVELENGTH, Scan
 from test_formats import GEOMETRY, auto
@@ -259,12 +259,36 @@ def test_virtual_datasets_of_virtual_datasets(scan, inner, message):
     assert message in refusal(scan.config(), status=3)
 
 
-def test_a_virtual_source_that_is_too_short_is_not_filled_with_zeros(scan):
-    words, _ = virtual(scan)
-    with h5py.File("source.h5", "r+") as file:
-        del file["part"]
-        file["part"] = scan.counts[:7]
-    assert "source.h5:part has the wrong shape" in ptyforge(*words, status=3).stderr
+def test_short_virtual_sources_serve_as_far_as_they_go(scan):
+    """Two writers took the frames in turn, until the scan was aborted."""
+    layout = h5py.VirtualLayout(scan.counts.shape, "f8")
+    with h5py.File("source.h5", "w") as source, h5py.File(scan.path, "r+") as file:
+        for turn in range(2):
+            source[f"w{turn}"] = scan.counts[turn:9:2]
+            layout[turn::2] = h5py.VirtualSource("source.h5", f"w{turn}", (6, 8, 8))[:5]
+        del file["frames"]
+        file.create_virtual_dataset("frames", layout)
+    assert "cannot read frame 9" in refusal(scan.config(), status=3)
+    box = {"scans.scan.data.positions.bounding_box.fast_axis_bounds": [0, 9]}
+    np.testing.assert_array_equal(prepare(scan.config(), box).counts, scan.counts[:9] * scan.mask)
+
+
+def test_a_virtual_dataset_without_an_end(scan):
+    layout = h5py.VirtualLayout((1, 8, 8), "f8", maxshape=(None, 8, 8))
+    source = h5py.VirtualSource("source.h5", "frames", (1, 8, 8), maxshape=(None, 8, 8))
+    layout[: h5py.h5s.UNLIMITED] = source[: h5py.h5s.UNLIMITED]
+    with h5py.File("source.h5", "w") as other, h5py.File(scan.path, "r+") as file:
+        other.create_dataset("frames", data=scan.counts, maxshape=(None, 8, 8))
+        del file["frames"]
+        file.create_virtual_dataset("frames", layout)
+    assert_prepares_to(scan.config(), scan)
+
+
+def test_a_file_that_its_writer_still_holds_is_read(scan):
+    with h5py.File("live.h5", "w", libver="latest") as file:
+        file.create_dataset("frames", data=scan.counts, maxshape=(None, 8, 8))
+        file.swmr_mode = True
+        assert_prepares_to(scan.config(), scan, {"scans.scan.data.intensities.file": "live.h5"})
 
 
 TRAPS = ["%n%n%n%n", "%s%s%s%s%1$s%999999d", "$(touch trap)`touch trap`;touch trap"]

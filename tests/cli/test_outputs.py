@@ -213,6 +213,19 @@ def behind_a_virtual_dataset(scan):
     return config, "100%"
 
 
+def behind_a_pattern(scan):
+    config, creation = frames_in(scan), h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    for block, part in enumerate(np.split(scan.counts, 3)):
+        with h5py.File(f"block{block}", "w") as file:
+            file["frames"] = part
+    space = h5py.h5s.create_simple((0, 32, 32), (h5py.h5s.UNLIMITED, 32, 32))
+    space.select_hyperslab((0, 0, 0), (h5py.h5s.UNLIMITED, 1, 1), (10, 1, 1), (10, 32, 32))
+    creation.set_virtual(space, b"block%b", b"frames", h5py.h5s.create_simple((10, 32, 32)))
+    with h5py.File("front.h5", "r+") as file:
+        h5py.h5d.create(file.id, b"frames", h5py.h5t.NATIVE_DOUBLE, space, creation)
+    return config, "block2"
+
+
 def in_external_storage(scan):
     config = frames_in(scan)
     with h5py.File("front.h5", "r+") as file:
@@ -248,6 +261,7 @@ def in_a_base_file(scan):
     [
         behind_two_links,
         behind_a_virtual_dataset,
+        behind_a_pattern,
         in_external_storage,
         behind_an_eiger_master,
         in_a_moved_part,
