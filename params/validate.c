@@ -102,12 +102,13 @@ static void note_unknown_key(pf_validator *validator, const pf_key *table, const
     if (is_past_showing(validator))
         return;
     pf_text text = {.pool = validator->pool};
-    const pf_key *nearest = table, *elsewhere = NULL;
+    const pf_key *nearest = table;
+    unsigned elsewhere = 0; /* the variants that have it */
     int least = INT_MAX;
     PF_EACH_KEY (key, table) {
         int distance = pf_edit_distance(key->name, member->name);
         if (!pf_key_applies(key, at->variants)) {
-            elsewhere = distance == 0 ? key : elsewhere;
+            elsewhere |= distance == 0 ? key->only : 0;
         } else if (distance < least) {
             least = distance;
             nearest = key;
@@ -116,7 +117,7 @@ static void note_unknown_key(pf_validator *validator, const pf_key *table, const
     pf_append(&text, "unknown key, set to %s; ", show(validator->pool, member));
     if (elsewhere) {
         pf_append(&text, "it belongs to ");
-        pf_key_name_variants(&text, at->selector, elsewhere);
+        pf_key_name_variants(&text, at->selector, &(pf_key){.only = elsewhere});
     } else {
         pf_append(&text, "did you mean \"%s\"?", nearest->name);
     }

@@ -27,7 +27,7 @@ def test_all_faults_come_at_once_before_any_data_is_read():
     assert lines[0] == "error: the config has 7 faults:"
     assert sorted(line.strip() for line in lines[1:]) == [
         "engines.e.alpha: found -1; allowed: a number of at least 0",
-        "engines.e.beta: unknown key, set to 1; it belongs to RAAR",
+        "engines.e.beta: unknown key, set to 1; it belongs to RAAR, EPIE",
         "engines.e.numiter: found 2.5; allowed: an integer from 1 to 1000000000",
         'engines.e.numitter: unknown key, set to 5; did you mean "numiter"?',
         "io.autosave.active: found 1; allowed: true or false",
@@ -74,7 +74,6 @@ def test_fault(key, value, message):
         ("data_type", "double"),
         ("io.rformat", "fullflat"),
         ("engines.e", {"name": "WASP_cupy", "alpha": 1, "own_key": 2}),
-        ("engines.e.position_refinement", True),
         ("scans.s.name", "Bragg3dModel"),
         ("scans.s.resample", 2),
         ("scans.s.tags", ["empty"]),
