@@ -55,6 +55,12 @@ def test_prepare_from_a_ptyd_file(scan):
     sweep("prepare", write_config(auto("s.ptyd")))
 
 
+def test_frc():
+    data = {"name": "MoonFlowerScan", "shape": 16, "num_frames": 40, "photons": 1e5}
+    engines = {"e": {"name": "DM", "numiter": 1}}
+    sweep("frc", write_config({"scans": {"s": {"data": data}}, "engines": engines}))
+
+
 def test_init(scan):
     write_cxi(scan)
     sweep("init", "scan.cxi")

@@ -241,9 +241,9 @@ def costs(make):
 @pytest.mark.skipif(SANITIZED, reason="ASan has its own costs")
 @pytest.mark.parametrize("make", GROWING)
 def test_ten_times_the_input_costs_about_ten_times_as_much(make):
-    floor, usual, large = costs(make)
-    noise = [0.01, MIB]
-    assert (large - floor <= [30, 13] * (usual - floor + noise)).all(), (floor, usual, large)
+    (_, floor), (usual_seconds, usual_bytes), (seconds, peak) = costs(make)
+    assert seconds <= 20 * usual_seconds
+    assert peak - floor <= 13 * (usual_bytes - floor + MIB)
 
 
 if __name__ == "__main__":

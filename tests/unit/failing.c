@@ -98,6 +98,14 @@ static ptyforge_status prepare(ptyforge *job, const char *input) {
     return ptyforge_prepare(job, "out.ptyd");
 }
 
+static ptyforge_status orient(ptyforge *job, const char *input) {
+    return ptyforge_orient(job, "out.json", PTYFORGE_TEXT);
+}
+
+static ptyforge_status frc(ptyforge *job, const char *input) {
+    return ptyforge_frc(job, NULL, PTYFORGE_TEXT);
+}
+
 static ptyforge_status init(ptyforge *job, const char *input) {
     return ptyforge_init(job, input, "out.json");
 }
@@ -117,13 +125,9 @@ typedef struct {
 } command;
 
 static const command commands[] = {
-    {"run", run, true},
-    {"check", check, true},
-    {"prepare", prepare, true},
-    {"init", init},
-    {"plot", plot},
-    {"export", export},
-    {0},
+    {"run", run, true},       {"check", check, true}, {"prepare", prepare, true},
+    {"orient", orient, true}, {"frc", frc, true},     {"init", init},
+    {"plot", plot},           {"export", export},     {0},
 };
 
 typedef struct {
