@@ -89,7 +89,7 @@ pf_chunk_state pf_read_chunk(pf_context *context, hid_t dataset, const pf_pipeli
     }
     if ((exists && !buffers) || (!in.size && errno == ENOMEM))
         pf_fail(context, PF_NO_RESOURCE, "out of host memory while decoding a chunk");
-    if (in.size == out.size && in.data != out.data)
+    if (fetched && in.size == out.size && in.data != out.data)
         memcpy(out.data, in.data, out.size);
     free(buffers);
     return !fetched ? PF_CHUNK_UNREAD : in.size == out.size ? PF_CHUNK_READ : PF_CHUNK_DAMAGED;

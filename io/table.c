@@ -269,7 +269,7 @@ bool pf_table_parse(pf_pool *pool, const char *path, char *text, size_t size, pf
         rows += strpbrk(lines.lines[i], "0123456789") != NULL;
     table->cells = PF_NEW(pool, double, rows *lines.columns);
     table->lines = PF_NEW(pool, int64_t, rows);
-    if (table->cells && table->lines)
+    if (lines.columns && table->cells && table->lines)
         read_rows(pool, &lines, table);
     if (lines.plain)
         freelocale(lines.plain);
