@@ -4,6 +4,7 @@
 #include "api/state.h"
 #include "base/limits.h"
 #include "base/path.h"
+#include "core/funnel.h"
 #include "params/compare.h"
 #include "params/json.h"
 
@@ -17,18 +18,24 @@ static const char *draft_of(pf_pool *pool, const char *path) {
     return pf_format(pool, "%s.part", path);
 }
 
+static void write_at(void *file, int64_t place, void *data, int64_t bytes) {
+    pf_sections_move(file, place, data, bytes);
+}
+
 static void append_state(ptyforge *job, pf_pool *pool, const char *draft, const char *path) {
-    struct stat status = {0};
-    if (job->comm.rank == 0 && stat(draft, &status) != 0)
-        pf_fail(&job->context, PF_NO_RESOURCE, "cannot write %s: %s has gone", path, draft);
-    pf_broadcast(&job->comm, &status.st_size, sizeof status.st_size);
     pf_sections file;
-    pf_sections_append(&file, pool, draft, path, status.st_size, job->comm.rank == 0);
+    pf_funnel funnel = pf_open_funnel(&job->comm, pool, write_at, &file);
+    if (job->comm.rank == 0)
+        pf_sections_append(&file, pool, draft, path);
+    else
+        file = (pf_sections){pool, path, -1, true, .send = pf_funnel_put, .user = &funnel};
+    pf_broadcast(&job->comm, &file.end, sizeof file.end);
     char *settings = (char *)pf_json_print(pool, job->config->resolved, false);
     int64_t length = (int64_t)strlen(settings), place = pf_section(&file, "settings", length);
     if (file.leads)
         pf_sections_move(&file, place, settings, length);
     pf_move_state(job, &file);
+    pf_drain_funnel(&funnel);
     pf_sections_close(&file);
 }
 

@@ -4,7 +4,7 @@
 #include "api/job.h"
 #include "io/sections.h"
 
-/* Writes or reads, as the file was opened. Not collective: each rank moves its own part, and the
+/* Writes or reads, as the file was opened. Each rank moves its own part, and the
  * layout is the same for any number of ranks. Reading refuses the state of other data. */
 void pf_move_state(ptyforge *job, pf_sections *file);
 

@@ -29,6 +29,10 @@ static void fail(const pf_sections *file, const char *cause) {
 }
 
 void pf_sections_move(pf_sections *file, int64_t place, void *data, int64_t bytes) {
+    if (file->send) {
+        file->send(file->user, place, data, bytes);
+        return;
+    }
     for (int64_t done = 0; done < bytes && pf_ok(file->pool->context);) {
         char *rest = (char *)data + done;
         size_t left = (size_t)(bytes - done);
@@ -41,10 +45,10 @@ void pf_sections_move(pf_sections *file, int64_t place, void *data, int64_t byte
     }
 }
 
-void pf_sections_append(pf_sections *file, pf_pool *pool, const char *path, const char *name,
-                        int64_t start, bool leads) {
-    *file = (pf_sections){pool, name, -1, true, leads, start, start};
-    if (pf_ok(pool->context) && (file->descriptor = open(path, O_WRONLY | O_CLOEXEC)) < 0)
+void pf_sections_append(pf_sections *file, pf_pool *pool, const char *path, const char *name) {
+    *file = (pf_sections){pool, name, open(path, O_WRONLY | O_CLOEXEC), true, true};
+    if (file->descriptor < 0 ||
+        (file->start = file->end = lseek(file->descriptor, 0, SEEK_END)) < 0)
         fail(file, strerror(errno));
 }
 
@@ -82,10 +86,10 @@ void pf_sections_open(pf_sections *file, pf_pool *pool, const char *path) {
 }
 
 bool pf_sections_close(pf_sections *file) {
-    if (file->writes && file->leads)
+    if (file->leads)
         pf_sections_move(file, file->end, &(ending){MAGIC, PF_FORMAT_VERSION, file->start},
                          sizeof(ending));
-    if (file->writes && pf_ok(file->pool->context) && fdatasync(file->descriptor) != 0)
+    if (file->leads && pf_ok(file->pool->context) && fdatasync(file->descriptor) != 0)
         fail(file, strerror(errno));
     if (file->descriptor >= 0 && close(file->descriptor) != 0)
         fail(file, strerror(errno));

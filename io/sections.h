@@ -1,9 +1,9 @@
-/* Named runs of raw bytes at the end of another file, which all ranks write or read at once.
+/* Named runs of raw bytes at the end of another file.
  *
  *     [name, 56 bytes][size, int64][bytes] …  ["ptyforge state\n\0"][version][start of the first]
  *
  * Numbers are little-endian. Every rank asks for the same sections in the same order, and so knows
- * where each lies; the leader also writes what stands between them. */
+ * where each lies. The leader alone has the file open for writing. */
 #pragma once
 
 #include "base/value.h"
@@ -14,12 +14,14 @@ typedef struct {
     int descriptor;
     bool writes, leads;
     int64_t start, end;
+    /* What the others do in place of writing. */
+    void (*send)(void *user, int64_t place, void *data, int64_t bytes);
+    void *user;
     pf_value *index; /* when reading: where each section's size stands */
 } pf_sections;
 
-/* The sections will follow the file's first `start` bytes. */
-void pf_sections_append(pf_sections *file, pf_pool *pool, const char *path, const char *name,
-                        int64_t start, bool leads);
+/* The leader's sections will follow what the file holds. */
+void pf_sections_append(pf_sections *file, pf_pool *pool, const char *path, const char *name);
 void pf_sections_open(pf_sections *file, pf_pool *pool, const char *path);
 
 /* After writing, it waits until all is on the disk. */

@@ -23,11 +23,13 @@ function(add_check name)
 endfunction()
 
 set(three_ranks ${CMAKE_CURRENT_SOURCE_DIR}/mpirun -n 3)
-foreach(name mathematics resolution placement streaming own_mpi gpu_kernels)
+foreach(name mathematics patches resolution placement streaming own_mpi gpu_kernels)
   add_unit_program(${name} ptyforge_static)
 endforeach()
 add_unit_program(library ptyforge)
 add_check(mathematics COMMAND mathematics)
+add_check(patches COMMAND patches cpu)
+add_check(gpu_patches LABEL gpu COMMAND patches cuda)
 add_check(resolution COMMAND resolution)
 add_check(placement COMMAND placement)
 add_check(streaming COMMAND streaming)
@@ -47,6 +49,9 @@ foreach(config ${configs})
   add_check(failing_${name} COMMAND ${three_ranks} $<TARGET_FILE:failing> run ${config}
             ENVIRONMENT OMP_NUM_THREADS=1)
 endforeach()
+
+add_check(failing_resume ENVIRONMENT OMP_NUM_THREADS=1
+          COMMAND ${three_ranks} $<TARGET_FILE:failing> resume ${CMAKE_CURRENT_SOURCE_DIR}/data/resumed.json)
 
 add_check(library COMMAND library cpu)
 add_check(gpu_library LABEL gpu COMMAND library cuda)

@@ -195,7 +195,8 @@ class Reference:
             u = u + 1e-6
             cost = u - n * np.log(u) + special.gammaln(n + 1)
             return scale, m * cost, m * (1 - n / u), n / (2 * u**2)
-        return scale, m * (u**0.5 - n**0.5) ** 2, m * (1 - (n / u) ** 0.5), n**0.5 / (4 * u**1.5)
+        ratio = (n / u) ** 0.5
+        return scale, m * (u**0.5 - n**0.5) ** 2, m * (1 - ratio), m * ratio / (4 * u)
 
     def step_length(self, far, misfit, d_object, d_probe, kappa):
         scan, (scale, _, slope, curvature) = self.scan, misfit

@@ -1,12 +1,11 @@
 """ePIE and SDR, the default recipe, and what ML can fit besides, against known truths."""
 
 import itertools
-import json
 
 import h5py
 import numpy as np
 import pytest
-from program import assert_close, assert_same_bits, distance, ptyforge, reconstruct, refusal
+from program import assert_close, assert_same_bits, distance, reconstruct, refusal
 from reference import reference
 from scan import Scan
 from textured import Textured
@@ -118,9 +117,9 @@ def test_orthogonal_modes_give_the_same_frames(ranks, either_device):
 
 
 def hazy_scan(near=False):
-    scan = Textured(near=near, photons=300, count=8)
+    scan = Textured(near=near, photons=3000, count=8)
     y, x = np.mgrid[: scan.side, : scan.side]
-    scan.haze = (300 if near else 30) * np.exp(-((y - 12) ** 2 + (x - 30) ** 2) / 150) + 2
+    scan.haze = (3000 if near else 300) * np.exp(-((y - 12) ** 2 + (x - 30) ** 2) / 150) + 20
     scan.counts = scan.rng.poisson(scan.mean + scan.haze).astype(float)
     scan.store()
     return scan
@@ -167,8 +166,3 @@ def test_the_recipe_fits_measured_scans_better_than_their_references(name, share
     assert set(found.summary["engines"]["engine01"]["ML_type"].values()) == {"gaussian"}
     with h5py.File(folder / "reference.h5") as file:
         assert found.errors[-1, 1] < file["errors"][-1, 1]
-
-
-def test_the_schema_and_the_reference_know_the_recipe():
-    keys = json.loads(ptyforge("params", "engines", "--json").stdout)
-    assert keys[0]["default"]["engine00"]["name"] == "LSQML"

@@ -228,3 +228,12 @@ def test_a_tomography_series():
         read_result(f"recons/angle{angle}/angle{angle}_ML_0800.ptyr") for angle in ("000", "090")
     ]
     assert_same_bits(*results)
+
+
+@pytest.mark.parametrize(("config", "second"), [("jobs/a.json", "b.cxi"), ("job.json", "a.nxs")])
+def test_a_tomography_series_replaces_neither_its_config_nor_a_job(config, second):
+    Path("jobs").mkdir()
+    shutil.copy(ROOT / "templates/cxi.json", config)
+    command = [ROOT / "templates/tomography.sh", config, "a.cxi", second]
+    assert subprocess.run(command, capture_output=True).returncode == 2
+    assert Path(config).read_text() == (ROOT / "templates/cxi.json").read_text()

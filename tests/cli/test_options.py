@@ -109,7 +109,8 @@ def test_option_streamed_on_three_ranks(engine, option, given, either_device):
 
 def test_every_engine_key_is_covered():
     keys = json.loads(ptyforge("params", "engines", "--json").stdout)
-    acting = {key["key"].removeprefix("engines.*.") for key in keys if key["status"] == "acts"}
+    keys = [key for key in keys if key["status"] in ("acts", "not in PtyPy")]
+    acting = {key["key"].removeprefix("engines.*.") for key in keys}
     covered = {name for _, option, _ in OPTIONS for name in option}
     assert {key.split(".")[0] for key in acting} - covered == ELSEWHERE - covered
 

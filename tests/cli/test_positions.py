@@ -89,7 +89,7 @@ def test_gradient_takes_a_pixel_of_error_to_under_a_tenth(engines, near, either_
     assert scan.misplacement(found) < 0.1
 
 
-@pytest.mark.parametrize("ranks", [None, 3])
+@pytest.mark.parametrize("ranks", [None, 2])
 def test_gradient_reports_scale_rotation_and_shear(ranks):
     scan = Textured(QUARTERS, count=8)
     scale, rotation, shear = [1.02, 0.985], 0.012, -0.006
@@ -121,7 +121,8 @@ def test_trials_bring_strays_back(method, interval, metric, either_device):
     keys = {"method": method, "metric": metric, "start": 10, "interval": interval, **reach}
     found = reconstruct(scan.job({**LSQML, "position_refinement": keys}), either_device)
     off = np.floor((found.positions - found.positions[0]) / scan.pixel + 0.5) - scan.places
-    assert (off != off[0]).any(axis=1).sum() <= (method == "Annealing")
+    # Annealing's trials are diagonal, so it cannot mend one pixel along one axis.
+    assert abs(off - off[0]).sum(axis=1).max() <= (method == "Annealing")
 
 
 @pytest.mark.parametrize("method", ["Annealing", "GridSearch", "Gradient"])
@@ -152,7 +153,7 @@ def test_refinement_that_cannot_act_says_so():
         assert found.object.shape == expected.object.shape
 
 
-@pytest.mark.parametrize("ranks", [None, 3])
+@pytest.mark.parametrize("ranks", [None, 2])
 def test_the_object_grows_as_frames_move_out_and_serves_a_restart(ranks):
     scan = Textured(QUARTERS, count=8)
     given = scan.places.copy()

@@ -93,6 +93,13 @@ def test_resuming_on_other_ranks_memory_or_device(name, before, after, either_de
     assert_close(found, expected, 1e-3)
 
 
+def test_ranks_hand_in_more_than_their_buffers_hold():
+    config = job_for([{"name": "DM", "numiter": 2}], Scan(side=128, frames=50, probe_modes=7))
+    stop_after(config, 1, ranks=2)
+    assert CHECKPOINT.stat().st_size > 2.5 * 2**24
+    assert_same_bits(resume(config, ranks=2), reconstruct(config, ranks=2))
+
+
 def test_an_engine_that_stops_by_itself_stops_at_the_same_place():
     config = Textured(count=5).job({"name": "LSQML", "numiter": 200, "stop_tolerance": 0.05})
     expected = reconstruct(config)
@@ -146,7 +153,7 @@ def test_a_signal_leaves_a_checkpoint_even_without_autosave(number, ranks):
 
 
 def test_checkpoints_by_the_clock_take_little_of_the_time():
-    config = job_for([{"name": "DM", "numiter": 2000, "numiter_contiguous": 1000}])
+    config = job_for([{"name": "DM", "numiter": 1000, "numiter_contiguous": 500}])
     settings = {"io.autosave.seconds": 0, "verbose_level": "debug"}
     found = reconstruct(config, settings)
     assert f"wrote {CHECKPOINT}" in found.log
@@ -154,8 +161,9 @@ def test_checkpoints_by_the_clock_take_little_of_the_time():
     assert f"wrote {CHECKPOINT}" not in reconstruct(config, {"verbose_level": "debug"}).log
     off = reconstruct(config, settings, {"io.autosave.active": False})
     assert f"wrote {CHECKPOINT}" not in off.log
-    # A checkpoint is written before 25 times its cost has passed only for the first time.
-    assert found.log.count(f"wrote {CHECKPOINT}") < 2000 / 25
+    # Each takes longer than an iteration does, and is followed by 25 times its time without.
+    count = found.log.count(f"wrote {CHECKPOINT}")
+    assert count < found.summary["iterations"] / 25
 
 
 def test_a_kill_at_any_moment_leaves_result_and_checkpoint_whole():
@@ -184,7 +192,8 @@ def test_a_full_disk_at_any_byte_leaves_result_and_checkpoint_whole():
     stop_after(config, 4)
     before = {path: path.read_bytes() for path in [CHECKPOINT, Path("out.ptyr")]}
     often = flags({"io.autosave": {"interval": 1, "rfile": "dump.ptyr"}})
-    for room in np.linspace(0, len(before[CHECKPOINT]) - 1, 30).astype(int):
+    # The config, and with it the next checkpoint, is a few bytes shorter.
+    for room in np.linspace(0, len(before[CHECKPOINT]) - 100, 30).astype(int):
 
         def fill_disk(room=room):
             signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

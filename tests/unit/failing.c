@@ -9,7 +9,7 @@
 #include "allocating.h"
 #include "deferring.h"
 
-#include "api/job.h"
+#include "api/child.h"
 
 #include <dirent.h>
 #include <execinfo.h>
@@ -90,6 +90,33 @@ static ptyforge_status run(ptyforge *job, const char *input) {
     return ptyforge_run(job);
 }
 
+static int stop_at_once(const ptyforge_progress *progress, void *user) {
+    return 1;
+}
+
+/* One job is stopped and writes a checkpoint, which this one reads. */
+static ptyforge_status resume(ptyforge *job, const char *input) {
+    char result[PATH_MAX] = "";
+    require(getcwd(result, PATH_MAX), "has no folder", "");
+    from_rank(0, result, sizeof result);
+    job->output = pf_format(&job->pool, "%s/result.ptyr", result);
+    ptyforge *first = pf_job_validate(job) ? pf_open_child(job, job->config->resolved, true) : NULL;
+    if (first) {
+        ptyforge_set_progress(first, stop_at_once, NULL);
+        ptyforge_run(first);
+        bool wordless = !first->context.message; /* memory ran out for the message itself */
+        if (first->context.status != PTYFORGE_CANCELLED)
+            pf_take_failure(job, first, "");
+        else if (wordless)
+            pf_fail(&job->context, PF_NO_RESOURCE, "%s", ptyforge_last_error(first));
+        pf_close_child(first);
+    }
+    job->resumes = true;
+    if (pf_end_call(job) == PTYFORGE_OK && ptyforge_load(job) == PTYFORGE_OK)
+        require(job->resumed_from == 1, "did not resume", "");
+    return (ptyforge_status)job->context.status;
+}
+
 static ptyforge_status check(ptyforge *job, const char *input) {
     return ptyforge_check(job, PTYFORGE_TEXT);
 }
@@ -125,9 +152,11 @@ typedef struct {
 } command;
 
 static const command commands[] = {
-    {"run", run, true},       {"check", check, true}, {"prepare", prepare, true},
-    {"orient", orient, true}, {"frc", frc, true},     {"init", init},
-    {"plot", plot},           {"export", export},     {0},
+    {"run", run, true},       {"resume", resume, true},
+    {"check", check, true},   {"prepare", prepare, true},
+    {"orient", orient, true}, {"frc", frc, true},
+    {"init", init},           {"plot", plot},
+    {"export", export},       {0},
 };
 
 typedef struct {
