@@ -49,6 +49,8 @@ bool pf_write_checkpoint(ptyforge *job, const char *path) {
         if (job->comm.rank == 0)
             pf_end_output(&job->context, draft, path, NULL);
         job->save_seconds += pf_seconds() - started;
+    } else if (job->comm.rank == 0) {
+        unlink(draft);
     }
     pf_pool_clear(&pool);
     return pf_agree(&job->comm);

@@ -198,6 +198,8 @@ static bool fill_device(ptyforge *job, pf_inspection *seen) {
     const pf_config *config = job->config;
     int64_t count = config->scans.count;
     pf_budget budget = {0};
+    if (seen->judged) /* loading starts over, and has told of device and memory already */
+        job->context.log_level = PF_LOG_ERROR;
     job->device = pf_open_device(&job->comm, &job->pool, &config->device, &budget);
     if (job->device && job->wrap_device)
         job->device = job->wrap_device(job->device);
@@ -208,6 +210,7 @@ static bool fill_device(ptyforge *job, pf_inspection *seen) {
         return false;
     pf_log(&job->context, PF_LOG_NOTICE, "%s",
            pf_describe_memory_plan(&job->pool, job->scans, count, &budget, &job->memory));
+    job->context.log_level = config->log_level;
     bool again = false;
     for (int64_t i = 0; i < count && pf_ok(&job->context); i++)
         again |= fill_scan(job, &job->scans[i], &seen[i]);

@@ -12,16 +12,16 @@ static bool prepare_frames(void *scan, int64_t first, int64_t count, float *coun
     return pf_prepare_frames(scan, first, count, counts);
 }
 
-/* With the geometry of a plain beam of photons that gives the same pixel and propagation. */
 static void write_scan(ptyforge *job, pf_pool *pool, const pf_scan *scan, const char *path,
                        bool keeps_old) {
     const pf_geometry *geometry = &scan->geometry;
     int64_t given = job->config->frames_per_block,
             most = PF_MAX(CHUNK_PIXELS / scan->stream_spec.area, 1);
+    pf_plain_optics optics = pf_plain_optics_of(scan);
     pf_prepared_scan prepared = {
         .label = scan->config->is.label,
-        .energy_kev = scan->source->settings.electrons ? PF_KEV_METRES / geometry->wavelength_m
-                                                       : geometry->energy_kev,
+        .energy_kev = optics.energy_kev,
+        .pixel_m = {optics.pixel_m[0], optics.pixel_m[1]},
         .distance_m = geometry->distance_m,
         .center = {scan->recipe.center[0], scan->recipe.center[1]},
         .side = geometry->side,
@@ -31,10 +31,6 @@ static void write_scan(ptyforge *job, pf_pool *pool, const pf_scan *scan, const 
         .prepare = prepare_frames,
         .user = (void *)scan,
     };
-    for (int axis = 0; axis < 2; axis++)
-        prepared.pixel_m[axis] = geometry->near_field
-                                     ? geometry->pixel_m[axis]
-                                     : scan->source->settings.pixel_m[axis] * scan->recipe.rebin;
     pf_ptyd_target target = {path, scan->config->data.save, keeps_old, pf_input_files(job)};
     if (pf_ptyd_write(pool, &target, &prepared))
         pf_log(pool->context, PF_LOG_NOTICE, "wrote %s", path);

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-_Static_assert(sizeof(pf_engine_state) == 10 * sizeof(double),
+_Static_assert(sizeof(pf_engine_state) == 11 * sizeof(double),
                "checkpoints hold this as it is; a change needs a new format version");
 
 /* What every rank has a copy of. */
@@ -198,6 +198,8 @@ static void move_scan(part of, pf_run *run) {
     move_unknown(of, "probe", &scan->probe, kept.probe_spares);
     if (scan->needs.background)
         move_unknown(of, "background", &scan->background, 0);
+    if (kept.coarse)
+        move_field(of, "coarse/0", scan->coarse.spares[0]);
     if (run->frame_errors)
         move_of_frames(of, "frame_errors", run->frame_errors[of.index], sizeof(pf_frame_errors));
     if (pf_scan_refines(scan)) {

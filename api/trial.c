@@ -82,19 +82,14 @@ bool pf_list_defoci(const pf_excerpt *part, pf_pool *pool, double steps_m[PF_DEF
     return true;
 }
 
-/* With the geometry of a plain beam of photons that gives the same pixel and propagation. */
 static pf_value *describe_data(pf_pool *pool, const pf_scan *scan, const pf_trial *trial) {
     const pf_geometry *geometry = &scan->geometry;
-    double pixel_m[2];
-    for (int axis = 0; axis < 2; axis++)
-        pixel_m[axis] = geometry->near_field
-                            ? geometry->pixel_m[axis]
-                            : scan->source->settings.pixel_m[axis] * scan->recipe.rebin;
+    pf_plain_optics optics = pf_plain_optics_of(scan);
     pf_value *data = pf_put(pool, NULL, NULL, PF_TREE);
     pf_put_text(pool, data, "name", "Arrays");
-    pf_put_number(pool, data, "energy", PF_REAL, PF_KEV_METRES / geometry->wavelength_m);
+    pf_put_number(pool, data, "energy", PF_REAL, optics.energy_kev);
     pf_put_number(pool, data, "distance", PF_REAL, geometry->distance_m);
-    pf_put_reals(pool, data, "psize", pixel_m, 2);
+    pf_put_reals(pool, data, "psize", optics.pixel_m, 2);
     pf_put_number(pool, data, "orientation", PF_INTEGER, trial->orientation);
     pf_put_number(pool, data, "keep_bad_frames", PF_BOOL, scan->config->data.keep_bad_frames);
     pf_value *mirror = pf_put(pool, data, "mirror_positions", PF_LIST);

@@ -28,6 +28,14 @@ static void describe_spaces(pf_scan *scan) {
     };
     scan->background.space = scan->probe.space;
     scan->background.space.planes = 1;
+    int64_t cells = pf_ceil_div(scan->geometry.extent[0], pf_cell_size(scan));
+    scan->coarse.space = (pf_space){
+        .comm = scan->comm,
+        .planes = 1,
+        .rows = cells,
+        .columns = pf_ceil_div(scan->geometry.extent[1], pf_cell_size(scan)),
+        .owned = {0, scan->comm->rank == 0 ? cells : 0},
+    };
 }
 
 static int64_t frame_wave_bytes(const pf_scan *scan) {
@@ -127,6 +135,7 @@ int64_t pf_scan_field_bytes(const pf_scan *scan, bool on_gpu) {
            unknown_bytes(&scan->probe.space, scan->needs.probe_spares, on_gpu) + tables.corners +
            tables.row_starts + tables.sums + tables.transfer + pf_positions_bytes(scan) +
            (scan->needs.background ? unknown_bytes(&scan->background.space, 0, on_gpu) : 0) +
+           (scan->needs.coarse ? unknown_bytes(&scan->coarse.space, 1, on_gpu) : 0) +
            (scan->needs.single_frames ? 2 * frame_wave_bytes(scan) : 0);
 }
 
@@ -205,6 +214,8 @@ bool pf_scan_allocate(pf_scan *scan, pf_device *device) {
         scan->responses =
             pf_device_alloc(device, PF_ON_DEVICE, response_bytes(scan, scan->plan_spec.batch));
     }
+    if (scan->needs.coarse)
+        allocate_unknown(&scan->coarse, device, 1);
     if (scan->needs.single_frames)
         scan->frame_waves = pf_device_alloc(device, PF_ON_DEVICE, 2 * frame_wave_bytes(scan));
     make_model(scan);
@@ -220,4 +231,15 @@ int64_t pf_rolled_pixel(const pf_scan *scan, int64_t pixel) {
     if (scan->geometry.near_field)
         return pixel;
     return pf_wrap(pixel / side - center[0], side) * side + pf_wrap(pixel - center[1], side);
+}
+
+pf_plain_optics pf_plain_optics_of(const pf_scan *scan) {
+    const pf_geometry *geometry = &scan->geometry;
+    const pf_data_config *settings = &scan->source->settings;
+    pf_plain_optics optics = {settings->electrons ? PF_KEV_METRES / geometry->wavelength_m
+                                                  : geometry->energy_kev};
+    for (int axis = 0; axis < 2; axis++)
+        optics.pixel_m[axis] = geometry->near_field ? geometry->pixel_m[axis]
+                                                    : settings->pixel_m[axis] * scan->recipe.rebin;
+    return optics;
 }

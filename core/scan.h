@@ -10,7 +10,7 @@ enum { PF_MOST_SPARES = 3 };
 
 /* What the engines of a run will ask of a scan, all of them together. */
 typedef struct {
-    bool waves, likelihood, poisson, background;
+    bool waves, likelihood, poisson, background, coarse;
     bool single_frames; /* room for two frames' waves, and for patches */
     bool subpixel;      /* whatever the scan's config says, and derivatives by position */
     double max_shift_m; /* of refinement; 0 if there is none */
@@ -28,7 +28,7 @@ typedef struct {
     double checksum;      /* of all counts and masks */
 } pf_statistics;
 
-/* The object, the probe or the background, with its working fields. */
+/* Something that is fitted, with its working fields. */
 typedef struct {
     pf_space space;
     pf_field value;
@@ -84,6 +84,7 @@ typedef struct {
     pf_model model;
     pf_unknown object, probe; /* the probe includes Q */
     pf_unknown background;    /* rolled like the counts; only if needed */
+    pf_unknown coarse;        /* see core/coarse.h; only if needed */
     pf_complex *responses;    /* to it, of a batch of frames */
     pf_complex *frame_waves;  /* (2, modes, side, side); only if needed */
     pf_positions positions;
@@ -109,12 +110,23 @@ bool pf_scan_allocate(pf_scan *scan, pf_device *device);
 enum { PF_MOST_UNKNOWNS = 3 };
 int pf_scan_unknowns(pf_scan *scan, pf_unknown *unknowns[PF_MOST_UNKNOWNS]);
 
+/* What a plain beam of photons would need for the same object pixel and propagation. */
+typedef struct {
+    double energy_kev, pixel_m[2];
+} pf_plain_optics;
+
+pf_plain_optics pf_plain_optics_of(const pf_scan *scan);
+
 /* Where a pixel of a prepared frame lies once the frame is rolled. */
 int64_t pf_rolled_pixel(const pf_scan *scan, int64_t pixel);
 
 /* The number in the input of one of this rank's frames. */
 static inline int64_t pf_frame_number(const pf_scan *scan, int64_t place) {
     return scan->partition.order[scan->band.frames.begin + place];
+}
+
+static inline int64_t pf_cell_size(const pf_scan *scan) {
+    return PF_MAX(scan->geometry.side / 8, 2);
 }
 
 static inline bool pf_scan_refines(const pf_scan *scan) {

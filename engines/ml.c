@@ -3,6 +3,7 @@
  *
  * Each iteration ends by evaluating cost and gradient at its new estimate. That checks the step at
  * no extra expense, since the next iteration needs them anyway. */
+#include "core/coarse.h"
 #include "core/exchange.h"
 #include "core/passes.h"
 #include "engines/constraints.h"
@@ -20,6 +21,7 @@ enum { MOST_TRIALS = 12 };
 static void add_needs(const pf_engine_config *config, pf_needs *needs) {
     needs->likelihood = true;
     needs->background |= config->background;
+    needs->coarse |= config->coarse_phase;
     needs->poisson |= config->ml_type == PF_ML_POISSON;
     needs->probe_spares = PF_MAX(needs->probe_spares, 2);
     needs->object_spares = PF_MAX(needs->object_spares, config->smooth_gradient > 0 ? 3 : 2);
@@ -43,7 +45,7 @@ static double roughness_weight(const pf_engine *engine) {
 static void evaluate(pf_engine *engine) {
     pf_scan *scan = engine->scan;
     pf_unknown *object = &scan->object;
-    bool weighted = engine->config->wavefield_precond;
+    bool weighted = engine->config->wavefield_precond || engine->config->coarse_phase;
     pf_pass fit = pf_likelihood_pass(engine, PF_MEASURE),
             gradient = pf_likelihood_pass(engine, PF_GRADIENT);
     gradient.gradient = pf_scan_clear_object_sum(scan, weighted);
@@ -80,6 +82,8 @@ static void start(pf_engine *engine) {
         pf_field_clear(scan->object.spares[spare]);
         pf_field_clear(scan->probe.spares[spare]);
     }
+    if (engine->config->coarse_phase)
+        pf_field_clear(scan->coarse.spares[LAST_GRADIENT]);
     evaluate(engine);
 }
 
@@ -134,6 +138,8 @@ static void find_direction(pf_engine *engine) {
         pf_apply_probe_support(engine, probe->sum);
     else
         pf_field_clear(probe->sum);
+    if (ml->coarse_weight > 0)
+        pf_find_coarse_phase(engine->scan);
     ml->smoothing *= 1 - engine->config->smooth_gradient_decay;
     precondition(engine, object, object->sum, object->sum);
     precondition(engine, probe, probe->sum, probe->sum);
@@ -142,15 +148,26 @@ static void find_direction(pf_engine *engine) {
     double object_norm = pf_field_dot(object->sum, object->sum);
     double probe_norm = pf_field_dot(probe->sum, probe->sum);
     double scale = probe_scale(engine, object_norm, probe_norm);
+    double coarse_overlap = 0;
+    if (ml->coarse_weight > 0) {
+        pf_unknown *coarse = &engine->scan->coarse;
+        object_norm += ml->coarse_weight * pf_field_dot(coarse->value, coarse->sum);
+        coarse_overlap =
+            ml->coarse_weight * pf_field_dot(coarse->value, coarse->spares[LAST_GRADIENT]);
+        pf_field_copy(coarse->spares[LAST_GRADIENT], coarse->sum);
+    }
     double last_norm = ml->object_norm + scale * ml->probe_norm, beta = 0;
     if (last_norm > 0) {
-        double object_overlap = pf_field_dot(object->sum, object->spares[LAST_GRADIENT]);
+        double object_overlap =
+            coarse_overlap + pf_field_dot(object->sum, object->spares[LAST_GRADIENT]);
         double probe_overlap = pf_field_dot(probe->sum, probe->spares[LAST_GRADIENT]);
         beta = fmax(0, (object_norm - object_overlap + scale * (probe_norm - probe_overlap)) /
                            last_norm);
     }
     turn(engine, object, beta, 1);
     turn(engine, probe, beta, scale);
+    if (ml->coarse_weight > 0)
+        pf_add_coarse_phase(engine->scan, object->spares[DIRECTION], -ml->coarse_weight);
     ml->object_norm = object_norm;
     ml->probe_norm = probe_norm;
     ml->probe_scale = scale;
@@ -227,6 +244,12 @@ static void move_background(const pf_engine *engine, double share) {
             (pf_field_op){.a = background->before.data, .b = background->sum.data, .s = share});
 }
 
+static void forget_direction(pf_engine *engine) {
+    engine->state.ml.object_norm = engine->state.ml.probe_norm = 0;
+    pf_field_clear(engine->scan->object.spares[DIRECTION]);
+    pf_field_clear(engine->scan->probe.spares[DIRECTION]);
+}
+
 /* Shortens the step until it does not raise the cost. If none will do, stays where it is and
  * forgets the direction. */
 static void take_step(pf_engine *engine, step next) {
@@ -246,15 +269,27 @@ static void take_step(pf_engine *engine, step next) {
             break;
     }
     move_to(engine, 0);
-    ml->object_norm = ml->probe_norm = 0;
-    pf_field_clear(engine->scan->object.spares[DIRECTION]);
-    pf_field_clear(engine->scan->probe.spares[DIRECTION]);
+    forget_direction(engine);
+}
+
+/* How hard a long wave of phase pulls depends on the probe, so it is measured: the weight gives a
+ * step on the coarse phase alone the length that one without it has just had. */
+static void weigh_coarse_phase(pf_engine *engine, double length) {
+    pf_scan *scan = engine->scan;
+    forget_direction(engine);
+    pf_find_coarse_phase(scan);
+    pf_add_coarse_phase(scan, scan->object.spares[DIRECTION], -1);
+    double weight = search_line(engine).length / length;
+    engine->state.ml.coarse_weight = weight > 0 && isfinite(weight) ? weight : 0;
 }
 
 static void iterate(pf_engine *engine) {
     pf_report_cost(engine, engine->state.ml.data_cost);
     find_direction(engine);
-    take_step(engine, search_line(engine));
+    step next = search_line(engine);
+    take_step(engine, next);
+    if (engine->config->coarse_phase && engine->state.ml.coarse_weight == 0)
+        weigh_coarse_phase(engine, next.length);
 }
 
 const pf_algorithm pf_ml_algorithm = {add_needs, start, iterate, evaluate};

@@ -16,6 +16,8 @@ typedef enum {
     PF_ADD_LIT,      /* out = a + s weight b */
     PF_ADD_LAYERS,   /* out = a + the `layers` planes of b, in their order */
     PF_NEWTON,       /* out = max(a − s slope / 2 curvature, 0), with b = (slope, curvature) */
+    PF_COARSEN,      /* out = Σ (Im(conj(b) a), weight |b|²) over a cell's pixels and planes */
+    PF_ADD_TURN,     /* out = a + s i φ b, with φ interpolated between the cells */
     PF_ADD_REALS,    /* reals_out += weight, in one plane */
 } pf_map_kind;
 
@@ -43,6 +45,15 @@ typedef struct {
     pf_range kept;    /* along the axis; out is 0 elsewhere */
 } pf_filter;
 
+/* Ties a field to a grid of square cells over the whole of it. The result lies on one of the two,
+ * and this has the shape of the other. */
+typedef struct {
+    int64_t size, first_row; /* in pixels: of a cell, and where the field's rows begin */
+    int64_t planes, rows, columns;
+    pf_range summed;          /* of the field's rows */
+    const pf_complex *phases; /* of the cells, in the real parts */
+} pf_cells;
+
 typedef struct {
     int64_t planes, rows, columns;
     pf_complex *out;
@@ -53,6 +64,7 @@ typedef struct {
     int64_t layers;
     float least, most; /* modulus, for PF_AVERAGE */
     pf_filter filter;
+    pf_cells cells;
     pf_range summed; /* the rows that a reduction covers */
 } pf_field_op;
 
@@ -121,6 +133,39 @@ PF_INLINE pf_complex pf_with_layers(const pf_field_op *op, int64_t flat) {
     return sum;
 }
 
+PF_INLINE pf_complex pf_cell_sum(const pf_field_op *op, int64_t row, int64_t column) {
+    const pf_cells *cells = &op->cells;
+    pf_range rows = {row * cells->size - cells->first_row,
+                     (row + 1) * cells->size - cells->first_row};
+    int64_t left = column * cells->size, right = PF_MIN(left + cells->size, cells->columns);
+    pf_complex sum = pf_make(0, 0);
+    rows = pf_overlap(rows, cells->summed);
+    for (int64_t plane = 0; plane < cells->planes; plane++)
+        for (int64_t y = rows.begin; y < rows.end; y++)
+            for (int64_t x = left; x < right; x++) {
+                int64_t flat = y * cells->columns + x,
+                        at = plane * cells->rows * cells->columns + flat;
+                sum.re += pf_conj_mul(op->b[at], op->a[at]).im;
+                sum.im += op->weight[flat] * pf_norm(op->b[at]);
+            }
+    return sum;
+}
+
+PF_INLINE float pf_phase_at(const pf_cells *cells, int64_t y, int64_t x) {
+    float per_pixel = 1 / (float)cells->size;
+    float u = fmaxf(((float)(y + cells->first_row) + 0.5f) * per_pixel - 0.5f, 0);
+    float v = fmaxf(((float)x + 0.5f) * per_pixel - 0.5f, 0);
+    int64_t row = PF_MIN((int64_t)u, cells->rows - 1),
+            column = PF_MIN((int64_t)v, cells->columns - 1);
+    const pf_complex *above = cells->phases + row * cells->columns + column;
+    const pf_complex *below = above + (row + 1 < cells->rows ? cells->columns : 0);
+    int next = column + 1 < cells->columns;
+    u -= (float)row;
+    v -= (float)column;
+    return (1 - u) * ((1 - v) * above->re + v * above[next].re) +
+           u * ((1 - v) * below->re + v * below[next].re);
+}
+
 /* One pixel of the result; for any kind but PF_ADD_REALS. */
 PF_INLINE pf_complex pf_mapped(pf_map_kind kind, const pf_field_op *op, int64_t plane, int64_t y,
                                int64_t x) {
@@ -151,6 +196,11 @@ PF_INLINE pf_complex pf_mapped(pf_map_kind kind, const pf_field_op *op, int64_t 
         return pf_mix(1, op->a[at], (float)op->s * op->weight[flat], op->b[at]);
     case PF_ADD_LAYERS:
         return pf_with_layers(op, flat);
+    case PF_COARSEN:
+        return pf_cell_sum(op, y, x);
+    case PF_ADD_TURN:
+        return pf_mix(1, op->a[at], (float)op->s * pf_phase_at(&op->cells, y, x),
+                      pf_make(-op->b[at].im, op->b[at].re));
     case PF_NEWTON: {
         /* A cost that rises and does not bend comes from counts that are all 0. */
         float slope = op->b[at].re, curvature = PF_MAX(op->b[at].im, 1e-30f);

@@ -116,7 +116,7 @@ typedef struct {
     double intensity_renormalization, reg_del2_amplitude, smooth_gradient, smooth_gradient_decay;
     double scale_probe_object, wavefield_delta_object, wavefield_delta_probe;
     double wavefield_damping;
-    bool background;
+    bool background, coarse_phase;
 
     int64_t batches;
     double step, step_half_life, momentum;

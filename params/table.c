@@ -58,10 +58,11 @@ static const pf_key device_keys[] = {
 #undef IN
 
 const char pf_default_recipe[] =
-    "{\"engine00\": {\"name\": \"LSQML\", \"numiter\": 500, \"stop_tolerance\": 0.003}, "
+    "{\"engine00\": {\"name\": \"LSQML\", \"numiter\": 500, \"stop_tolerance\": 0.005}, "
     "\"engine01\": {\"name\": \"ML\", \"numiter\": 300, \"stop_tolerance\": 0.0005, "
     "\"ML_type\": \"auto\", \"wavefield_precond\": true, \"wavefield_damping\": 0.01, "
-    "\"probe_update_start\": 0, \"probe_support\": null, \"orthogonalize_probe\": true}}";
+    "\"coarse_phase\": true, \"probe_update_start\": 0, \"probe_support\": null, "
+    "\"orthogonalize_probe\": true}}";
 
 #define IN pf_config
 const pf_key pf_root_keys[] = {

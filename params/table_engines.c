@@ -146,6 +146,9 @@ const pf_key pf_engine_keys[] = {
         HELP("Its damping for the probe.")),
     KEY("wavefield_damping", REAL, wavefield_damping, DEFAULT(0), AT_LEAST(0), ML, OURS,
         HELP("More damping for both, as a share of the brightest illumination.")),
+    KEY("coarse_phase", BOOL, coarse_phase, DEFAULT(false), ML, OURS,
+        HELP("Precondition the phase over long distances, which otherwise converges last and "
+             "hardly shows in the error.")),
     KEY("poly_line_coeffs", CHOICE, line_order, DEFAULT("quadratic"), ML,
         ONE_OF({"quadratic", PF_QUADRATIC_LINE}, {"all", PF_WHOLE_LINE}),
         HELP("Search along the line with a polynomial of degree 2, or 8.")),

@@ -39,6 +39,13 @@ __global__ void __launch_bounds__(WIDTH *HEIGHT) map(const __grid_constant__ pf_
             [&](int64_t at, pf_complex value) { op.out[at] = value; });
 }
 
+// A cell is work enough for a thread.
+__global__ void __launch_bounds__(WARP) coarsen(const __grid_constant__ pf_field_op op) {
+    int64_t cell = int64_t{blockIdx.x} * WARP + threadIdx.x;
+    if (cell < op.rows * op.columns)
+        op.out[cell] = pf_cell_sum(&op, cell / op.columns, cell % op.columns);
+}
+
 template <pf_reduce_kind Kind>
 __global__ void __launch_bounds__(WIDTH *HEIGHT)
     reduce(const __grid_constant__ pf_field_op op, double *partials) {
@@ -59,13 +66,15 @@ __global__ void __launch_bounds__(WIDTH *HEIGHT)
 } // namespace
 
 void pf_cuda_map(pf_device *device, pf_map_kind kind, const pf_field_op *op) {
+    auto *gpu = reinterpret_cast<pf_cuda_device *>(device);
+    if (kind == PF_COARSEN)
+        launch(gpu, coarsen, blocks_for(op->rows * op->columns, WARP), WARP, 0, *op);
     dim3 grid(blocks_for(op->columns, AT_ONCE * WIDTH),
               PF_MIN(blocks_for(op->rows, HEIGHT), 65535U));
     with_constant<PF_COMBINE, PF_CHIRP, PF_KEEP_DISC, PF_KEEP_BAND, PF_AVERAGE, PF_PRECONDITION,
                   PF_ROUGHEN, PF_FILTER, PF_DESCEND, PF_ADD_LIT, PF_ADD_LAYERS, PF_NEWTON,
-                  PF_ADD_REALS>(kind, [&](auto constant) {
-        launch(reinterpret_cast<pf_cuda_device *>(device), map<constant()>, grid, {WIDTH, HEIGHT},
-               0, *op);
+                  PF_ADD_TURN, PF_ADD_REALS>(kind, [&](auto constant) {
+        launch(gpu, map<constant()>, grid, {WIDTH, HEIGHT}, 0, *op);
     });
 }
 

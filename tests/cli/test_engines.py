@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from program import assert_close, assert_same_bits, distance, reconstruct, refusal
 from reference import reference
-from scan import Scan
+from scan import Scan, write_start
 from textured import Textured
 
 RELAXED = {"name": "SDR", "sigma": 0.5}
@@ -150,6 +150,20 @@ def test_a_background_does_not_depend_on_blocks_ranks_or_device(near, either_dev
     assert_close(reconstruct(config, either_device, STREAMED, ranks=3), expected, 1e-3)
     assert distance(ours("background/SscanG00"), background) < 1e-3
     assert_same_bits(reconstruct(config, STREAMED), expected)
+
+
+@pytest.mark.parametrize("ranks", [None, 3])
+def test_coarse_phase_mends_a_long_wave(ranks, either_device):
+    scan = Textured(count=24)
+    y, x = np.indices(scan.object.shape[1:]) * 2 * np.pi / 110
+    bent = scan.object * np.exp(0.2j * np.cos(y) * np.sin(x))
+    write_start("bent.ptyr", probe=scan.probe, obj=bent)
+    start = {"illumination": "bent.ptyr", "sample": "bent.ptyr"}
+    plain = reconstruct(scan.job(fitting("anscombe", 15), **start))
+    config = scan.job(fitting("anscombe", 15, coarse_phase=True), **start)
+    found = reconstruct(config, either_device, ranks=ranks)
+    assert scan.error_of(found) < 0.3 * scan.error_of(plain)
+    assert_close(found, reconstruct(config), 1e-2)
 
 
 @pytest.mark.parametrize("keys", [{"ML_type": "auto"}, {"ML_type": "poisson", "background": True}])

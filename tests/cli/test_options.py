@@ -70,7 +70,7 @@ MINIBATCHES = [
 # Keys whose tests are with the features that they belong to.
 ELSEWHERE = {
     *("engines", "name", "numiter_contiguous", "record_local_error", "stop_tolerance"),
-    *("orthogonalize_probe", "background", "position_refinement"),
+    *("orthogonalize_probe", "background", "coarse_phase", "position_refinement"),
     *(key for engine in SEQUENTIAL for key in engine),
 }
 OPTIONS = [

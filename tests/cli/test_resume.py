@@ -34,6 +34,7 @@ ENGINES = {
     "DM": [{"name": "DM", "obj_smooth_std": 1, "numiter_contiguous": 3}],
     "RAAR": [{"name": "RAAR", "record_local_error": True, "probe_center_tol": 0.2}],
     "ML": [{"name": "ML", "scale_precond": True, "smooth_gradient": 1, "reg_del2": True}],
+    "coarse": [{"name": "ML", "coarse_phase": True, "wavefield_precond": True}],
     "background": [{"name": "ML", "background": True, "floating_intensities": True, **GRADIENT}],
     "LSQML": [{"name": "LSQML", **GRADIENT}],
     "EPIE": [{"name": "EPIE", "position_refinement": {"start": 0, "amplitude": 1e-7}}],

@@ -104,10 +104,9 @@ static ptyforge_status resume(ptyforge *job, const char *input) {
     if (first) {
         ptyforge_set_progress(first, stop_at_once, NULL);
         ptyforge_run(first);
-        bool wordless = !first->context.message; /* memory ran out for the message itself */
         if (first->context.status != PTYFORGE_CANCELLED)
             pf_take_failure(job, first, "");
-        else if (wordless)
+        else if (!strstr(ptyforge_last_error(first), "cancelled")) /* no memory for the message */
             pf_fail(&job->context, PF_NO_RESOURCE, "%s", ptyforge_last_error(first));
         pf_close_child(first);
     }
