@@ -120,9 +120,9 @@ def test_trials_bring_strays_back(method, interval, metric, either_device):
     reach = {"amplitude": 3.2 * scan.pixel, "max_shift": 5 * scan.pixel, "amplitude_decay": False}
     keys = {"method": method, "metric": metric, "start": 10, "interval": interval, **reach}
     found = reconstruct(scan.job({**LSQML, "position_refinement": keys}), either_device)
-    off = np.floor((found.positions - found.positions[0]) / scan.pixel + 0.5) - scan.places
-    # Annealing's trials are diagonal, so it cannot mend one pixel along one axis.
-    assert abs(off - off[0]).sum(axis=1).max() <= (method == "Annealing")
+    # They start 2.8 pixels off. Annealing's shortest trial is the diagonal of one pixel.
+    off = np.hypot(*(found.positions / scan.pixel - scan.places).T)
+    assert off.max() < (2**0.5 if method == "Annealing" else 1e-6)
 
 
 @pytest.mark.parametrize("method", ["Annealing", "GridSearch", "Gradient"])

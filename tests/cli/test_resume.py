@@ -95,7 +95,7 @@ def test_resuming_on_other_ranks_memory_or_device(name, before, after, either_de
 
 
 def test_ranks_hand_in_more_than_their_buffers_hold():
-    config = job_for([{"name": "DM", "numiter": 2}], Scan(side=128, frames=50, probe_modes=7))
+    config = job_for([{"name": "DM", "numiter": 3}], Scan(side=128, frames=50, probe_modes=7))
     stop_after(config, 1, ranks=2)
     assert CHECKPOINT.stat().st_size > 2.5 * 2**24
     assert_same_bits(resume(config, ranks=2), reconstruct(config, ranks=2))

@@ -210,3 +210,16 @@ def test_messages_go_to_logging(config, caplog, capfd):
     warnings = [text for _, level, text in caplog.record_tuples if level == logging.WARNING]
     assert any("energy" in text for text in warnings)
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_stopped_run_can_be_resumed(config):
+    def stop(progress):
+        if progress.iterations == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        ptyforge.reconstruct(config, output="out.ptyr", progress=stop)
+    seen = []
+    found = ptyforge.reconstruct(config, output="out.ptyr", resume=True, progress=seen.append)
+    assert seen[0].iterations == 3
+    assert_same(found, ptyforge.reconstruct(config))
