@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-_Static_assert(sizeof(pf_engine_state) == 11 * sizeof(double),
+_Static_assert(sizeof(pf_engine_state) == 12 * sizeof(double),
                "checkpoints hold this as it is; a change needs a new format version");
 
 /* What every rank has a copy of. */

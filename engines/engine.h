@@ -14,6 +14,7 @@ typedef struct {
     double object_norm, probe_norm; /* the last gradient's, squared; both 0 to start afresh */
     double probe_was_free;
     double coarse_weight; /* of the coarse phase in a direction; 0 until it has been measured */
+    double plain_length;  /* of the step before that */
 } pf_ml_state;
 
 /* The same for LSQML. */

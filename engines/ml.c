@@ -17,6 +17,7 @@ enum { MOST_TRIALS = 12 };
 #define COST_RESOLUTION 1e-7
 /* Of Newton's step for the background. Object and probe move at the same time, to the same end. */
 #define BACKGROUND_STEP 0.5
+#define CUT_SHORT 0.3
 
 static void add_needs(const pf_engine_config *config, pf_needs *needs) {
     needs->likelihood = true;
@@ -273,14 +274,23 @@ static void take_step(pf_engine *engine, step next) {
 }
 
 /* How hard a long wave of phase pulls depends on the probe, so it is measured: the weight gives a
- * step on the coarse phase alone the length that one without it has just had. */
+ * step on the coarse phase alone the length of a plain one. That shows only the waves that are in
+ * the gradient. Stiffer ones show later, by cutting the steps short, and the weight then gives way.
+ */
 static void weigh_coarse_phase(pf_engine *engine, double length) {
-    pf_scan *scan = engine->scan;
+    pf_ml_state *ml = &engine->state.ml;
+    if (ml->coarse_weight > 0 && !(length < CUT_SHORT * ml->plain_length))
+        return;
     forget_direction(engine);
-    pf_find_coarse_phase(scan);
-    pf_add_coarse_phase(scan, scan->object.spares[DIRECTION], -1);
+    if (ml->coarse_weight > 0) {
+        ml->coarse_weight *= CUT_SHORT;
+        return;
+    }
+    pf_find_coarse_phase(engine->scan);
+    pf_add_coarse_phase(engine->scan, engine->scan->object.spares[DIRECTION], -1);
     double weight = search_line(engine).length / length;
-    engine->state.ml.coarse_weight = weight > 0 && isfinite(weight) ? weight : 0;
+    ml->coarse_weight = weight > 0 && isfinite(weight) ? weight : 0;
+    ml->plain_length = length;
 }
 
 static void iterate(pf_engine *engine) {
@@ -288,7 +298,7 @@ static void iterate(pf_engine *engine) {
     find_direction(engine);
     step next = search_line(engine);
     take_step(engine, next);
-    if (engine->config->coarse_phase && engine->state.ml.coarse_weight == 0)
+    if (engine->config->coarse_phase)
         weigh_coarse_phase(engine, next.length);
 }
 
