@@ -51,7 +51,8 @@ void pf_put_history(const ptyforge *job, pf_pool *pool, pf_value *tree) {
 
 void pf_log_position_fit(const ptyforge *job, const pf_value *tree) {
     const pf_scan *scan = job->scans;
-    PF_EACH (fit, pf_ok(&job->context) ? pf_member(tree, "position_fit") : NULL) {
+    const pf_value *fits = pf_ok(&job->context) ? pf_member(tree, "position_fit") : NULL;
+    PF_EACH (fit, fits) {
         const pf_value *scale = pf_member(fit, "scale");
         pf_log(&job->context, PF_LOG_NOTICE,
                "%s: the positions moved by %.3g m rms: scale %.5f in y and %.5f in x, rotation "

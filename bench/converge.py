@@ -28,7 +28,12 @@ def run(name: str, options: argparse.Namespace, folder: Path) -> str:
     config = config_for(name, "ML", options.folder)
     del config["engines"]
     autosave = {"interval": options.every, "rfile": "dump%(iterations)06d.ptyr"}
-    config["io"] = {"home": str(folder), "rfile": "end.ptyr", "picture": False, "autosave": autosave}
+    config["io"] = {
+        "home": str(folder),
+        "rfile": "end.ptyr",
+        "picture": False,
+        "autosave": autosave,
+    }
     (folder / "job.json").write_text(json.dumps(config))
     command = [options.program, "run", folder / "job.json", "--json", "--device", options.device]
     done = subprocess.run(command, capture_output=True, text=True, check=False)

@@ -17,7 +17,7 @@ typedef struct {
 pf_funnel pf_open_funnel(pf_comm *comm, pf_pool *pool, pf_write_at *write, void *user);
 
 /* For the other ranks, as a pf_write_at. No other collective may come before the draining. */
-void pf_funnel_put(void *funnel, int64_t place, void *data, int64_t bytes);
+void pf_funnel_put(void *to, int64_t place, void *data, int64_t bytes);
 
 /* Collective: returns once all that was put has been written. */
 void pf_drain_funnel(pf_funnel *funnel);

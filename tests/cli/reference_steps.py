@@ -41,7 +41,10 @@ def lsqml(self):
             _, cost, slope, _ = self.misfit((abs(far) ** 2).sum((1, 2)))
             costs[frames] = cost.mean(PIXELS)[frames]
             residual = scan.backward(slope[:, None, None] * far)
-            of_object, of_probe = self.object_sums(residual, frames), self.probe_sums(residual, frames)
+            of_object, of_probe = (
+                self.object_sums(residual, frames),
+                self.probe_sums(residual, frames),
+            )
             self.object = self.object + step(*of_object, share)
             if t >= o.probe_update_start:
                 self.probe = self.probe + self.support(step(*of_probe, share))

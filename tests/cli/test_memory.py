@@ -138,3 +138,15 @@ def test_an_object_of_16k_by_16k(either_device, ranks):
     found = reconstruct(config, either_device, {"scans.scan.sample": {}}, ranks=ranks).object[0]
     assert found.shape == (16400, 16400) and abs(found[128, 128] - 1) > 1e-3
     np.testing.assert_array_equal(found[-256:, -256:], found[:256, :256])
+
+
+def test_the_plan_counts_patches_backgrounds_and_single_frames(either_device):
+    scan = Scan(side=64, frames=20, object_modes=2)
+    scan.write(dtype="u2")
+    config = scan.config(
+        {"name": "LSQML", "position_refinement": {"method": "Gradient"}},
+        {"name": "EPIE"},
+        {"name": "ML", "background": True, "coarse_phase": True},
+    )
+    used = reconstruct(config, either_device).summary["bytes"]
+    assert used["device_peak"] == used["device_planned"]

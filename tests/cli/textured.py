@@ -11,7 +11,7 @@ PAD = 12
 
 
 class Textured(Scan):
-    """A jittered raster. `fractions` are the sub-pixel parts that positions may have, in quarters."""
+    """A jittered raster. `fractions` are the quarters of a pixel that positions may be off by."""
 
     def __init__(self, fractions=(0,), near=False, modes=1, photons=3000, seed=1, count=10):
         super().__init__(48, count**2, modes, near=near, rng=np.random.default_rng(seed))
