@@ -36,6 +36,29 @@ static void any_order_of_the_queues_gives_the_same_bits(void **state) {
         }
 }
 
+static ptyforge *moving_job(void) {
+    ptyforge *job = ptyforge_create_from_file("tests/data/moving_frames.json");
+    ptyforge_set_communicator(job, world);
+    ptyforge_set(job, "device.type", "cpu");
+    ptyforge_set(job, "scans.s.data.num_frames", "36");
+    job->comm.node.threads = 1;
+    return job;
+}
+
+static void so_it_does_for_minibatches_and_frames_that_move(void **state) {
+    uint64_t expected = fingerprint(moving_job());
+    assert_true(expected || ptyforge_mpi_rank() != 0);
+    for (int eager = 0; eager <= PF_QUEUES; eager++) {
+        ptyforge *job = moving_job();
+        ptyforge_set(job, "device.memory_limit", world ? "1900K" : "2200K");
+        job->wrap_device = defer_work;
+        deferring = (deferral){eager, PF_QUEUES};
+        assert_int_equal(ptyforge_load(job), PTYFORGE_OK);
+        assert_true(job->scans->stream.resident_frames < job->scans->model.frames);
+        assert_true(fingerprint(job) == expected);
+    }
+}
+
 static void a_missing_wait_would_show(void **state) {
     uint64_t expected = plain_fingerprint();
     for (int queue = 0; queue < PF_QUEUES && !world; queue++)
@@ -64,6 +87,7 @@ static void any_failed_call_ends_the_job_on_every_rank(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_order_of_the_queues_gives_the_same_bits),
+        cmocka_unit_test(so_it_does_for_minibatches_and_frames_that_move),
         cmocka_unit_test(a_missing_wait_would_show),
         cmocka_unit_test(any_failed_call_ends_the_job_on_every_rank),
     };
