@@ -177,6 +177,7 @@ static outcome attempt(const sweep *how, int64_t failing_call) {
              how->victim);
     alarm(HANG_SECONDS);
     int descriptors = count_descriptors();
+    int64_t held = allocating.held; /* such as by CUDA's runtime, from the start */
     bool notes = !failing_call;
     failing_call = rank == how->victim ? failing_call : 0;
     ptyforge *job =
@@ -196,7 +197,7 @@ static outcome attempt(const sweep *how, int64_t failing_call) {
     snprintf(end.message, sizeof end.message, "%s", ptyforge_last_error(job));
     ptyforge_destroy(job);
 
-    require(allocating.held == 0, "leaked memory after:", end.message);
+    require(allocating.held == held, "leaked memory after:", end.message);
     require(H5Fget_obj_count(H5F_OBJ_ALL, H5F_OBJ_ALL & ~H5F_OBJ_DATATYPE) == 0,
             "left an HDF5 object open after:", end.message);
     require(count_descriptors() == descriptors, "left a file open after:", end.message);
