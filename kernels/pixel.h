@@ -240,12 +240,6 @@ PF_PIXEL void pf_fit_terms(pf_noise noise, float renormalization, float model, f
     terms[1] = weight * model;
 }
 
-PF_PIXEL pf_misfit pf_pass_misfit(pf_noise noise, const pf_pass *pass, float model, float count) {
-    return noise == PF_EUCLID
-               ? pf_misfit_of(noise, 1, model + pass->count_offset, count + pass->count_offset)
-               : pf_misfit_of(noise, pass->renormalization, model, count);
-}
-
 /* The coefficients of slope δ + curvature δ², where δ(τ) is the change in intensity. */
 PF_PIXEL void pf_line_terms(pf_pass_kind kind, pf_misfit misfit, pf_moments moments, float scale,
                             float *terms) {
@@ -265,18 +259,18 @@ PF_PIXEL pf_detection pf_detect(pf_pass_kind kind, pf_noise noise, const pf_task
                                 pf_moments moments, float count, float scale) {
     pf_detection found = {0, {0}};
     bool valid = count >= 0;
-    float model = moments.of[0];
+    float model = moments.of[0], renormalization = task->pass.renormalization;
     count = valid ? count : 0;
     if (kind == PF_PROJECT) {
         float amplitude = pf_root(model), measured = pf_root(count);
         found.terms[0] = scale * (amplitude - measured) * (amplitude - measured);
         found.factor = pf_divide(measured - amplitude, amplitude + 1e-10f);
     } else if (kind == PF_MEASURE && task->pass.floating) {
-        pf_fit_terms(noise, task->pass.renormalization, model, count, moments.background,
-                     found.terms);
+        pf_fit_terms(noise, renormalization, model, count, moments.background, found.terms);
     } else {
-        pf_misfit misfit =
-            pf_pass_misfit(noise, &task->pass, scale * model + moments.background, count);
+        float offset = noise == PF_EUCLID ? task->pass.count_offset : 0;
+        pf_misfit misfit = pf_misfit_of(
+            noise, renormalization, scale * model + moments.background + offset, count + offset);
         if (PF_INPUTS(kind) == 1) {
             found.terms[0] = misfit.cost;
             found.factor = scale * misfit.slope;

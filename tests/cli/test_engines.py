@@ -49,6 +49,7 @@ def test_sequential_engines_match_the_reference_for_some_order(engine, either_de
 
 @pytest.mark.parametrize("ranks", [None, 3])
 @pytest.mark.parametrize("engine", [{"name": "EPIE_cupy"}, RELAXED], ids=str)
+@pytest.mark.converging
 def test_sequential_engines_find_the_object(engine, ranks, either_device):
     scan = Textured()
     found = reconstruct(scan.job({**engine, "numiter": 60}), either_device, ranks=ranks)
@@ -67,6 +68,7 @@ def test_streaming_leaves_no_trace_and_only_the_seed_orders_the_frames(engine, e
 
 
 @pytest.mark.parametrize(("near", "modes"), [(False, 1), (False, 2), (True, 1)])
+@pytest.mark.converging
 def test_the_default_recipe_converges_stops_and_says_what_it_did(near, modes, either_device):
     scan = Textured(near=near, modes=modes, seed=5, count=8)
     found = reconstruct(scan.job(), either_device)
@@ -80,6 +82,7 @@ def test_the_default_recipe_converges_stops_and_says_what_it_did(near, modes, ei
 
 
 @pytest.mark.parametrize("factor", [1e-4, 1e4])
+@pytest.mark.converging
 def test_lsqml_takes_a_probe_of_any_brightness(factor):
     scan = Textured(count=8)
     scan.start_probe *= factor
@@ -131,6 +134,7 @@ def fitting(noise, iterations, **keys):
 
 
 @pytest.mark.parametrize("noise", ["gaussian", "poisson", "anscombe"])
+@pytest.mark.converging
 def test_a_fitted_background_is_the_true_one(noise, either_device):
     scan, first = hazy_scan(), {"name": "LSQML", "numiter": 40}
     without = reconstruct(scan.job(first, fitting(noise, 100)), either_device)

@@ -209,6 +209,7 @@ TEMPLATES = {
 
 
 @pytest.mark.parametrize("name", TEMPLATES)
+@pytest.mark.converging
 def test_template(name):
     TEMPLATES[name](defocused_scan(0))
     shutil.copy(ROOT / f"templates/{name}.json", "job.json")

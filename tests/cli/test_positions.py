@@ -30,6 +30,7 @@ def names(engines):
 
 @each_field
 @pytest.mark.parametrize("engines", [[LSQML, ML], [LSQML, DM], [LSQML, EPIE]], ids=names)
+@pytest.mark.converging
 def test_subpixel_takes_away_most_of_the_error_of_rounding(engines, near, either_device):
     scan = Textured(QUARTERS, near, count=8)
     rounded = reconstruct(scan.job(*engines), either_device)
@@ -39,6 +40,7 @@ def test_subpixel_takes_away_most_of_the_error_of_rounding(engines, near, either
     np.testing.assert_allclose(found.origin, rounded.origin - 4 * found.pixel)
 
 
+@pytest.mark.converging
 def test_half_pixel_positions_in_the_near_field_fit_to_the_noise(either_device):
     scan = Textured((0, 2), near=True, count=8)
     assert abs(scan.probe[0, 0]).min() > 0.5 * abs(scan.probe).max()
@@ -83,6 +85,7 @@ def shaken(near=False, fractions=QUARTERS):
     [[LSQML], [{**LSQML, "numiter": 30}, {**ML, "numiter": 120}], [{**DM, "numiter": 120}], [EPIE]],
     ids=names,
 )
+@pytest.mark.converging
 def test_gradient_takes_a_pixel_of_error_to_under_a_tenth(engines, near, either_device):
     scan = shaken(near)
     found = reconstruct(scan.job(*engines[:-1], {**engines[-1], **GRADIENT}), either_device)
@@ -90,6 +93,7 @@ def test_gradient_takes_a_pixel_of_error_to_under_a_tenth(engines, near, either_
 
 
 @pytest.mark.parametrize("ranks", [None, 2])
+@pytest.mark.converging
 def test_gradient_reports_scale_rotation_and_shear(ranks):
     scan = Textured(QUARTERS, count=8)
     scale, rotation, shear = [1.02, 0.985], 0.012, -0.006
@@ -115,6 +119,7 @@ def with_strays(by):
 
 @pytest.mark.parametrize("metric", ["fourier", "photon"])
 @pytest.mark.parametrize(("method", "interval"), [("Annealing", 1), ("GridSearch", 10)])
+@pytest.mark.converging
 def test_trials_bring_strays_back(method, interval, metric, either_device):
     scan, _ = with_strays(2)
     reach = {"amplitude": 3.2 * scan.pixel, "max_shift": 5 * scan.pixel, "amplitude_decay": False}

@@ -104,10 +104,12 @@ static ptyforge_status resume(ptyforge *job, const char *input) {
     if (first) {
         ptyforge_set_progress(first, stop_at_once, NULL);
         ptyforge_run(first);
+        /* Its last two allocations are for the message, and it is cancelled even without one. */
+        int64_t since = allocating.calls - allocating.failing_call;
         if (first->context.status != PTYFORGE_CANCELLED)
             pf_take_failure(job, first, "");
-        else if (!strstr(ptyforge_last_error(first), "cancelled")) /* no memory for the message */
-            pf_fail(&job->context, PF_NO_RESOURCE, "%s", ptyforge_last_error(first));
+        else if (since == 0 || since == 1)
+            pf_fail(&job->context, PF_NO_RESOURCE, "out of host memory");
         pf_close_child(first);
     }
     job->resumes = true;
