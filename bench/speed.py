@@ -51,7 +51,6 @@ class Bench:
         modes = {scan + "coherence.num_probe_modes": 20, scan + "illumination.diversity": {}}
         pixel = pixel_size(SCANS[name].side)  # keeps the positions on the same grid
         near = {scan + "propagation": "nearfield", scan + "data.psize": pixel}
-        between = {scan + "data.positions.slow_multiplier": 1.001}
         defaults = {engine + "compute_log_likelihood": True, engine + "overlap_max_iterations": 10}
         cases: list[tuple[str, list[str], Config]] = [
             ("nothing changed", ENGINES, {}),
@@ -65,7 +64,6 @@ class Bench:
             ("Poisson", ["ML"], {engine + "ML_type": "poisson"}),
             ("Euclid", ["ML"], {engine + "ML_type": "euclid"}),
             ("floating intensities", ["ML"], {engine + "floating_intensities": True}),
-            ("sub-pixel positions", ENGINES, {**between, scan + "subpixel": True}),
             ("a fitted background", ["ML"], {engine + "background": True}),
             ("line search of degree 8", ["ML"], {engine + "poly_line_coeffs": "all"}),
         ]
@@ -74,6 +72,21 @@ class Bench:
             settings = {**schedule(8), **settings}
             times = {kind: self.time(name, kind, settings).milliseconds for kind in engines}
             yield [title, *(f"{times[kind]:.3g}" if kind in times else "" for kind in ENGINES)]
+
+    def positions(self) -> Rows:
+        between = {
+            f"scans.scan.data.positions.{axis}_multiplier": 1.01 for axis in ("slow", "fast")
+        }
+        cases: list[Config] = [
+            {},
+            {"scans.scan.subpixel": True},
+            {"engines.engine.position_refinement": {"method": "Gradient"}},
+        ]
+        yield ["Scan", "Engine", "Rounded", "Sub-pixel", "With `Gradient`"]
+        for name in self.options.scans:
+            for engine in [*ENGINES, "LSQML"]:
+                times = [self.time(name, engine, {**between, **case}) for case in cases]
+                yield [f"`{name}`", engine, *(f"{each.milliseconds:.4g}" for each in times)]
 
     def streaming(self) -> Rows:
         name, rate = "modes256", pinned_rate()
@@ -118,6 +131,7 @@ def schedule(group: int, groups: int = 4) -> Config:
 TABLES = {
     "scans": Bench.scans,
     "options": Bench.options_cost,
+    "positions": Bench.positions,
     "streaming": Bench.streaming,
     "overhead": Bench.overhead,
     "decoding": Bench.decoding,
