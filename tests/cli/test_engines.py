@@ -183,4 +183,4 @@ def test_the_recipe_fits_measured_scans_better_than_their_references(name, share
     found = reconstruct(folder / "config.json", {"engines": None, "io.autosave.active": False})
     assert set(found.summary["engines"]["engine01"]["ML_type"].values()) == {"gaussian"}
     with h5py.File(folder / "reference.h5") as file:
-        assert found.errors[-1, 1] < file["errors"][-1, 1]
+        assert found.errors[-1, 1] < file["error"][-1, 1]
