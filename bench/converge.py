@@ -3,9 +3,10 @@
 
 import argparse
 import json
+import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,8 +43,8 @@ def run(name: str, options: argparse.Namespace, folder: Path) -> str:
     return str(json.loads(done.stdout)["device"])
 
 
-def course(name: str, data: Path, folder: Path) -> Iterator[Point]:
-    """The dumps until one has reached the last of the errors, and then the result."""
+def course(name: str, data: Path, folder: Path) -> list[Point]:
+    """The dumps, and then the result."""
     with h5py.File(data) as file:
         truth = file["truth"][()]
         span = [round(np.ptp(file[axis][()]) / pixel_size(SCANS[name].side)) for axis in "yx"]
@@ -53,14 +54,13 @@ def course(name: str, data: Path, folder: Path) -> Iterator[Point]:
 
     def point(path: Path, iterations: int) -> Point:
         with h5py.File(path) as file:
-            error = object_error(file["content/obj/SscanG00/data"][0], truth, span)
-        return Point(iterations, seconds[iterations - 1], error)
+            found = file["content/obj/SscanG00/data"][0]
+        return Point(iterations, seconds[iterations - 1], object_error(found, truth, span))
 
-    for path in sorted(folder.glob("dump*.ptyr"))[1:]:
-        yield (latest := point(path, int(path.stem.removeprefix("dump"))))
-        if latest.error <= min(ERRORS):
-            break
-    yield point(folder / "end.ptyr", len(seconds))
+    dumps = sorted(folder.glob("dump*.ptyr"))[1:]
+    iterations = [*(int(path.stem.removeprefix("dump")) for path in dumps), len(seconds)]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(point, [*dumps, folder / "end.ptyr"], iterations))
 
 
 def cell(point: Point | None) -> str:
@@ -84,7 +84,7 @@ def main() -> None:
             folder = options.folder = Path(scratch)
             write_scan(name, folder, options.seed)
             device = run(name, options, folder)
-            points = list(course(name, folder / f"{name}.h5", folder))
+            points = course(name, folder / f"{name}.h5", folder)
         reached = [next((at for at in points if at.error <= error), None) for error in ERRORS]
         cells = [f"`{name}`", *map(cell, [*reached, points[-1]]), f"{points[-1].error:.3f}"]
         print("| " + " | ".join(cells) + " |", flush=True)

@@ -46,19 +46,21 @@ static void pass_on_patches(pf_scan *scan, const pf_task *task, const pf_placeme
     const pf_pass *pass = &task->pass;
     pf_task stacked = pf_on_patches(scan, task);
     if (PF_INPUTS(pass->kind) > 1) {
-        pf_gather_patches(scan, task, steps, pass->object_step, scan->patches.sums);
-        stacked.pass.object_step = scan->patches.sums;
+        pf_gather_patches(scan, task, steps, pass->object_step, scan->patches.steps);
+        stacked.pass.object_step = scan->patches.steps;
     }
-    if (pass->kind == PF_GRADIENT)
-        stacked.pass.gradient = pf_clear_patch_sums(scan, task->block.count, pass->gradient.weight);
     scan->device->backend->pass(scan->plan, &stacked);
-    if (pass->kind == PF_GRADIENT)
-        pf_scatter_patches(scan, task, pass->gradient);
+    bool projects = pass->kind == PF_PROJECT;
+    if (pf_adds_to_object(pass))
+        pf_scatter_waves(scan, task, projects ? task->block.waves : NULL, projects,
+                         pass->to_object);
 }
 
 void pf_scan_pass(pf_scan *scan, const pf_block *block, const pf_pass *pass) {
     pf_field responses = scan->background.sum;
-    for (pf_task task = {0}; next_task(scan, block, scan->plan_spec.batch, &task);) {
+    bool at_once = pf_works_in_place(pass) && !scan->positions.displaced;
+    for (pf_task task = {0};
+         next_task(scan, block, at_once ? block->count : scan->plan_spec.batch, &task);) {
         task.pass = *pass;
         task.pass.responses = scan->responses;
         if (scan->positions.displaced)
@@ -121,24 +123,13 @@ pf_object_sum pf_scan_clear_object_sum(pf_scan *scan, bool weighted) {
 
 /* Interpolating back and forth would blur the object in every iteration. So only what the waves
  * differ by from the estimate is scattered, and the estimate's own share is added at the end. */
-static void add_patches_to_object(pf_scan *scan, const pf_task *task, pf_object_sum target) {
-    pf_task stacked = pf_on_patches(scan, task);
-    pf_space space = pf_patch_space(scan, task->block.count);
-    pf_object_sum own = pf_clear_patch_sums(scan, task->block.count, true);
-    scan->device->backend->add_to_object(scan->plan, &stacked, own);
-    pf_field_map(
-        PF_ADD_LIT, (pf_field){own.sum, &space},
-        (pf_field_op){.a = own.sum, .b = scan->patches.values, .weight = own.weight, .s = -1});
-    pf_scatter_patches(scan, task, target);
-}
-
 void pf_scan_add_to_object(pf_scan *scan, const pf_block *block) {
     pf_object_sum target = {scan->object.sum.data, scan->object.weight};
     bool displaced = scan->positions.displaced;
     for (pf_task task = {0};
          next_task(scan, block, displaced ? scan->plan_spec.batch : block->count, &task);)
         if (displaced)
-            add_patches_to_object(scan, &task, target);
+            pf_scatter_waves(scan, &task, task.block.waves, true, target);
         else
             scan->device->backend->add_to_object(scan->plan, &task, target);
 }

@@ -25,7 +25,7 @@ void pf_scan_slide(pf_scan *scan, pf_pass pass, int axis);
 /* Sets the exit waves to PO. */
 void pf_scan_start_waves(pf_scan *scan);
 
-/* Empties the object's sum, and returns it as the target of a gradient pass. */
+/* Empties the object's sum, and returns it as the target of a pass. */
 pf_object_sum pf_scan_clear_object_sum(pf_scan *scan, bool weighted);
 
 /* Add a block's exit waves. */

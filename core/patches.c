@@ -1,44 +1,33 @@
 #include "core/patches.h"
 
 typedef struct {
-    int64_t patches, light, corners, row_starts;
+    int64_t values, steps, corners;
 } stack_bytes;
 
 static stack_bytes stack_bytes_of(const pf_scan *scan, int64_t batch) {
-    int64_t pixels = batch * scan->stream_spec.area;
-    return (stack_bytes){
-        pixels * scan->plan_spec.object_modes * (int64_t)sizeof(pf_complex),
-        pixels * (int64_t)sizeof(float),
-        batch * (int64_t)sizeof(pf_corner),
-        (batch * scan->geometry.side + 1) * (int64_t)sizeof(int64_t),
-    };
+    int64_t values =
+        batch * scan->stream_spec.area * scan->plan_spec.object_modes * (int64_t)sizeof(pf_complex);
+    return (stack_bytes){values, scan->plan_spec.likelihood ? values : 0,
+                         batch * (int64_t)sizeof(pf_corner)};
 }
 
 int64_t pf_patches_bytes(const pf_scan *scan, int64_t batch) {
     stack_bytes bytes = stack_bytes_of(scan, batch);
-    return pf_scan_has_patches(scan)
-               ? 2 * bytes.patches + bytes.light + bytes.corners + bytes.row_starts
-               : 0;
+    return pf_scan_has_patches(scan) ? bytes.values + bytes.steps + bytes.corners : 0;
 }
 
 void pf_patches_open(pf_scan *scan) {
     if (!pf_scan_has_patches(scan))
         return;
     pf_pool scratch = {.context = scan->comm->context};
-    int64_t batch = scan->plan_spec.batch, side = scan->geometry.side;
-    stack_bytes bytes = stack_bytes_of(scan, batch);
+    stack_bytes bytes = stack_bytes_of(scan, scan->plan_spec.batch);
     pf_corner *corners = pf_alloc(&scratch, bytes.corners, 1);
-    int64_t *row_starts = pf_alloc(&scratch, bytes.row_starts, 1);
-    for (int64_t i = 0; corners && i < batch; i++)
-        corners[i].y = (int32_t)(i * side);
-    for (int64_t row = 0; row_starts && row <= batch * side; row++)
-        row_starts[row] = pf_ceil_div(row, side);
+    for (int64_t i = 0; corners && i < scan->plan_spec.batch; i++)
+        corners[i].y = (int32_t)(i * scan->geometry.side);
     scan->patches = (pf_patch_stack){
-        .values = pf_device_alloc(scan->device, PF_ON_DEVICE, bytes.patches),
-        .sums = pf_device_alloc(scan->device, PF_ON_DEVICE, bytes.patches),
-        .light = pf_device_alloc(scan->device, PF_ON_DEVICE, bytes.light),
+        .values = pf_device_alloc(scan->device, PF_ON_DEVICE, bytes.values),
+        .steps = pf_device_alloc(scan->device, PF_ON_DEVICE, bytes.steps),
         .corners = pf_device_upload(scan->device, corners, bytes.corners),
-        .row_starts = pf_device_upload(scan->device, row_starts, bytes.row_starts),
     };
     pf_pool_clear(&scratch);
 }
@@ -79,35 +68,28 @@ pf_task pf_on_patches(pf_scan *scan, const pf_task *task) {
     model->rows = count * model->side;
     model->columns = model->side;
     model->corners = stack->corners;
-    model->row_starts = stack->row_starts;
+    model->row_starts = NULL;
     model->sums += first;
     model->skipped = first;
     stacked.block.first = 0;
-    stacked.block.rows = (pf_range){0, model->rows};
+    stacked.pass.to_object = (pf_object_sum){0};
     return stacked;
 }
 
-pf_space pf_patch_space(const pf_scan *scan, int64_t count) {
-    int64_t rows = count * scan->model.side;
-    return (pf_space){scan->device, scan->comm,       scan->model.object_modes,
-                      rows,         scan->model.side, {0, rows}};
-}
-
-pf_object_sum pf_clear_patch_sums(const pf_scan *scan, int64_t count, bool weighted) {
-    stack_bytes bytes = stack_bytes_of(scan, count);
-    scan->device->backend->clear(scan->device, scan->patches.sums, bytes.patches);
-    if (weighted)
-        scan->device->backend->clear(scan->device, scan->patches.light, bytes.light);
-    return (pf_object_sum){scan->patches.sums, weighted ? scan->patches.light : NULL};
-}
-
-void pf_scatter_patches(const pf_scan *scan, const pf_task *task, pf_object_sum target) {
-    pf_patch_op op = op_for(scan, task, scan->positions.placements, scan->patches.sums);
+void pf_scatter_waves(pf_scan *scan, const pf_task *task, const pf_complex *waves,
+                      bool less_estimate, pf_object_sum target) {
+    pf_patch_op op = op_for(scan, task, scan->positions.placements, scan->patches.values);
+    if (less_estimate)
+        pf_on_patches(scan, task);
+    scan->patches.held = (pf_range){0};
     pf_range columns = {op.columns, 0};
     for (int64_t i = op.first; i < op.first + op.count; i++)
         columns = (pf_range){PF_MIN(columns.begin, scan->corners[i].x),
                              PF_MAX(columns.end, scan->corners[i].x + op.side)};
-    op.light = scan->patches.light;
+    op.probe_modes = task->model.probe_modes;
+    op.probe = task->model.probe;
+    op.waves = waves;
+    op.less_estimate = less_estimate;
     op.target = target;
     op.row_starts = task->model.row_starts;
     op.margin = scan->geometry.margin;

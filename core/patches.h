@@ -11,14 +11,10 @@ void pf_patches_open(pf_scan *scan);
 void pf_gather_patches(const pf_scan *scan, const pf_task *task, const pf_placement *placements,
                        const pf_complex *field, pf_complex *patches);
 
-/* The same task on the stack, which is filled from the object unless it holds those frames. */
+/* The same task on the stack, which is filled from the object unless it holds those frames.
+ * It serves for all but the object's sum. */
 pf_task pf_on_patches(pf_scan *scan, const pf_task *task);
 
-/* The stack as a space of fields, for that many frames. */
-pf_space pf_patch_space(const pf_scan *scan, int64_t count);
-
-/* Empties the stack's sums for that many frames, and returns them as a target. */
-pf_object_sum pf_clear_patch_sums(const pf_scan *scan, int64_t count, bool weighted);
-
-/* Adds the stack's sums for the task's frames to `target`. */
-void pf_scatter_patches(const pf_scan *scan, const pf_task *task, pf_object_sum target);
+/* The object's sum for the task's frames, which empties the stack. See pf_patch_op for the rest. */
+void pf_scatter_waves(pf_scan *scan, const pf_task *task, const pf_complex *waves,
+                      bool less_estimate, pf_object_sum target);

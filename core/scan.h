@@ -53,10 +53,9 @@ typedef struct {
 } pf_positions;
 
 typedef struct {
-    pf_complex *values, *sums; /* a line pass has its direction in the second */
-    float *light;
+    pf_complex *values;
+    pf_complex *steps; /* a line pass's direction */
     const pf_corner *corners;
-    const int64_t *row_starts;
     pf_range held; /* the frames whose values are there */
 } pf_patch_stack;
 

@@ -69,7 +69,7 @@ static void step_on(pf_engine *engine, pf_range frames) {
     pf_scan *scan = engine->scan;
     pf_unknown *object = &scan->object, *probe = &scan->probe;
     pf_pass gradient = pf_likelihood_pass(engine, PF_GRADIENT);
-    gradient.gradient = pf_scan_clear_object_sum(scan, true);
+    gradient.to_object = pf_scan_clear_object_sum(scan, true);
     for (pf_sweep sweep = pf_scan_sweep_over(scan, PF_READ_COUNTS, frames); pf_sweep_next(&sweep);)
         pf_scan_pass(scan, &sweep.block, &gradient);
     pf_field_add_up(object->sum, object->weight);

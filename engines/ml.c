@@ -49,7 +49,7 @@ static void evaluate(pf_engine *engine) {
     bool weighted = engine->config->wavefield_precond || engine->config->coarse_phase;
     pf_pass fit = pf_likelihood_pass(engine, PF_MEASURE),
             gradient = pf_likelihood_pass(engine, PF_GRADIENT);
-    gradient.gradient = pf_scan_clear_object_sum(scan, weighted);
+    gradient.to_object = pf_scan_clear_object_sum(scan, weighted);
     if (gradient.background)
         pf_field_clear(scan->background.sum);
     for (pf_sweep sweep = pf_scan_sweep(scan, PF_READ_COUNTS); pf_sweep_next(&sweep);) {
@@ -57,7 +57,7 @@ static void evaluate(pf_engine *engine) {
             pf_scan_pass(scan, &sweep.block, &fit);
         pf_scan_pass(scan, &sweep.block, &gradient);
     }
-    pf_field_add_up(object->sum, gradient.gradient.weight);
+    pf_field_add_up(object->sum, gradient.to_object.weight);
     pf_scan_take_probe_sum(scan, weighted);
     if (gradient.background)
         pf_field_add_up(scan->background.sum, NULL);

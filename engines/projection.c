@@ -52,14 +52,17 @@ static void sum_waves(pf_engine *engine, unknown_name unknown, bool update_waves
     pf_scan *scan = engine->scan;
     pf_pass project = projection_pass(engine);
     if (unknown == OBJECT)
-        pf_scan_clear_object_sum(scan, true);
+        project.to_object = pf_scan_clear_object_sum(scan, true);
     unsigned access = PF_READ_WAVES | (update_waves ? PF_READ_COUNTS | PF_WRITE_WAVES : 0);
     for (pf_sweep sweep = pf_scan_sweep(scan, access); pf_sweep_next(&sweep);) {
         if (update_waves) {
             pf_measure_photons(engine, &sweep.block);
             pf_scan_pass(scan, &sweep.block, &project);
         }
-        (unknown == OBJECT ? pf_scan_add_to_object : pf_scan_add_to_probe)(scan, &sweep.block);
+        if (unknown == PROBE)
+            pf_scan_add_to_probe(scan, &sweep.block);
+        else if (!update_waves)
+            pf_scan_add_to_object(scan, &sweep.block);
     }
 }
 

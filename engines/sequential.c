@@ -24,17 +24,34 @@ static void start(pf_engine *engine) {
         pf_scan_start_waves(engine->scan);
 }
 
+static pf_space wave_space(const pf_scan *scan) {
+    pf_space waves = scan->probe.space;
+    waves.planes *= scan->model.object_modes;
+    return waves;
+}
+
+/* One real plane of a frame's size, all of it this rank's. */
+static pf_space light_space(const pf_scan *scan) {
+    pf_space plane = scan->probe.space;
+    plane.planes = 1;
+    plane.owned = (pf_range){0, plane.rows};
+    return plane;
+}
+
+/* Room for one frame's waves, after its r. */
+static pf_complex *spare_waves(const pf_scan *scan) {
+    return scan->frame_waves + wave_space(scan).planes * scan->stream_spec.area;
+}
+
 /* Updates the frame's waves, and returns the task on its patch that has r in their place. */
 static pf_task project(const pf_engine *engine, pf_block block) {
     const pf_engine_config *config = engine->config;
     pf_scan *scan = engine->scan;
     const pf_backend *backend = scan->device->backend;
     bool sdr = config->kind == PF_SDR;
-    pf_space waves = scan->probe.space;
-    waves.planes *= scan->model.object_modes;
+    pf_space waves = wave_space(scan);
     pf_field residual = {scan->frame_waves, &waves};
-    pf_field updated = {sdr ? block.waves : residual.data + waves.planes * scan->stream_spec.area,
-                        &waves};
+    pf_field updated = {sdr ? block.waves : spare_waves(scan), &waves};
 
     pf_measure_photons(engine, &block);
     pf_task whole = pf_scan_task(scan, &block), task = pf_on_patches(scan, &whole);
@@ -63,17 +80,20 @@ static pf_field_op correction(const pf_engine *engine, double beta, double brigh
 static void correct_object(const pf_engine *engine, const pf_block *block,
                            const pf_task *residual) {
     pf_scan *scan = engine->scan;
-    pf_space patch = pf_patch_space(scan, 1);
-    pf_object_sum sum = pf_clear_patch_sums(scan, 1, true);
-    scan->device->backend->add_to_object(scan->plan, residual, sum);
-    pf_field_op op = {.a = sum.sum, .weight = sum.weight};
-    pf_field_map(PF_DESCEND, (pf_field){sum.sum, &patch},
+    pf_unknown *probe = &scan->probe;
+    pf_space plane = light_space(scan), waves = wave_space(scan);
+    pf_field_map(PF_LIGHT, (pf_field){NULL, &plane},
+                 (pf_field_op){.a = probe->value.data,
+                               .reals_out = probe->weight,
+                               .layers = probe->space.planes});
+    pf_field_op op = {.a = residual->block.waves, .weight = probe->weight};
+    pf_field_map(PF_DESCEND, (pf_field){spare_waves(scan), &waves},
                  correction(engine, engine->config->beta_object,
-                            pf_reduce_here(PF_MOST_WEIGHT, &patch, op), op));
+                            pf_reduce_here(PF_MOST_WEIGHT, &plane, op), op));
     pf_task whole = pf_scan_task(scan, block);
-    pf_scatter_patches(scan, &whole,
-                       (pf_object_sum){scan->object.value.data,
-                                       scan->comm->size > 1 ? scan->object.weight : NULL});
+    pf_scatter_waves(scan, &whole, spare_waves(scan), false,
+                     (pf_object_sum){scan->object.value.data,
+                                     scan->comm->size > 1 ? scan->object.weight : NULL});
 }
 
 static void correct_probe(const pf_engine *engine, const pf_block *block, const pf_task *residual) {
@@ -85,13 +105,13 @@ static void correct_probe(const pf_engine *engine, const pf_block *block, const 
     scan->device->backend->add_to_probe(scan->plan, residual);
     scan->device->backend->take_probe_sum(scan->plan, probe->sum.data, probe->weight);
 
-    pf_space patch = pf_patch_space(scan, 1), band = scan->object.space;
+    pf_space plane = light_space(scan), band = scan->object.space;
     band.owned = (pf_range){0, band.rows};
     pf_field_op op = {.a = probe->sum.data, .b = probe->value.data, .weight = probe->weight};
     double brightest =
         engine->config->object_norm_is_global
             ? pf_reduce_here(PF_MOST_NORM, &band, (pf_field_op){.a = scan->model.object})
-            : pf_reduce_here(PF_MOST_WEIGHT, &patch, op);
+            : pf_reduce_here(PF_MOST_WEIGHT, &plane, op);
     pf_field_map(PF_DESCEND, probe->value,
                  correction(engine, engine->config->beta_probe, brightest, op));
 }

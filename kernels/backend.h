@@ -29,7 +29,7 @@ typedef struct {
     bool likelihood; /* gradient and line passes will be asked for */
     int threads;
     int64_t frames; /* in all */
-    int64_t batch;  /* the most frames in one pass */
+    int64_t batch;  /* the most frames in one pass; but see pf_works_in_place() */
 } pf_plan_spec;
 
 typedef struct {

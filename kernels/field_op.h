@@ -18,7 +18,9 @@ typedef enum {
     PF_NEWTON,       /* out = max(a − s slope / 2 curvature, 0), with b = (slope, curvature) */
     PF_COARSEN,      /* out = Σ (Im(conj(b) a), weight |b|²) over a cell's pixels and planes */
     PF_ADD_TURN,     /* out = a + s i φ b, with φ interpolated between the cells */
-    PF_ADD_REALS,    /* reals_out += weight, in one plane */
+    /* Of one real plane: */
+    PF_ADD_REALS, /* reals_out += weight */
+    PF_LIGHT,     /* reals_out = Σ |a|², over its `layers` planes */
 } pf_map_kind;
 
 typedef enum {
@@ -166,7 +168,20 @@ PF_INLINE float pf_phase_at(const pf_cells *cells, int64_t y, int64_t x) {
            u * ((1 - v) * below->re + v * below[next].re);
 }
 
-/* One pixel of the result; for any kind but PF_ADD_REALS. */
+PF_INLINE float pf_light_at(const pf_field_op *op, int64_t planes, int64_t flat) {
+    float light = 0;
+    for (int64_t plane = 0; plane < planes; plane++)
+        light += pf_norm(op->a[plane * op->rows * op->columns + flat]);
+    return light;
+}
+
+/* One pixel of a real result. */
+PF_INLINE float pf_mapped_real(pf_map_kind kind, const pf_field_op *op, int64_t flat) {
+    return kind == PF_LIGHT ? pf_light_at(op, op->layers, flat)
+                            : op->reals_out[flat] + op->weight[flat];
+}
+
+/* One pixel of a complex result. */
 PF_INLINE pf_complex pf_mapped(pf_map_kind kind, const pf_field_op *op, int64_t plane, int64_t y,
                                int64_t x) {
     int64_t flat = y * op->columns + x, at = plane * op->rows * op->columns + flat;
@@ -220,12 +235,8 @@ PF_INLINE double pf_reduce_pixel(pf_reduce_kind kind, const pf_field_op *op, int
     int64_t flat = y * op->columns + x, at = plane * op->rows * op->columns + flat;
     if (kind == PF_MOST_WEIGHT)
         return op->weight[flat];
-    if (kind == PF_MOST_NORM) {
-        float norm = 0;
-        for (int64_t other = 0; other < op->planes; other++)
-            norm += pf_norm(op->a[other * op->rows * op->columns + flat]);
-        return norm;
-    }
+    if (kind == PF_MOST_NORM)
+        return pf_light_at(op, op->planes, flat);
     pf_complex a = op->a[at];
     if (kind == PF_GAIN || kind == PF_BEND) {
         float light = op->weight[flat], step = pf_per_light(light + (float)op->s);

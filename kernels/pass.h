@@ -76,13 +76,14 @@ typedef struct {
     pf_noise noise;
     float renormalization;
     bool floating; /* PF_MEASURE fits each frame's scale, the later passes use it */
-    pf_object_sum gradient;
     const pf_complex *object_step, *probe_step; /* the direction, to be multiplied by `stride` */
     float stride;
     float count_offset; /* PF_EUCLID adds it to model and count, before their roots are taken */
     /* (side, side), in the real parts; may be NULL. It needs a plan without fusion. */
     const pf_complex *background;
     pf_complex *responses; /* (count, side, side): a gradient pass with one leaves them there */
+    /* Takes the waves that a projection or a gradient leaves, unless its `sum` is NULL. */
+    pf_object_sum to_object;
 } pf_pass;
 
 typedef struct {

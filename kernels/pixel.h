@@ -23,8 +23,14 @@ PF_PIXEL pf_complex pf_fetch(const pf_complex *address) {
     float2 z = __ldg(reinterpret_cast<const float2 *>(address));
     return pf_make(z.x, z.y);
 }
+/* A value that is read once, and so should leave the cache first. */
+PF_PIXEL pf_complex pf_consume(const pf_complex *address) {
+    float2 z = __ldcs(reinterpret_cast<const float2 *>(address));
+    return pf_make(z.x, z.y);
+}
 #else
 #define PF_PIXEL PF_INLINE
+#define pf_consume pf_fetch
 PF_PIXEL float pf_divide(float a, float b) {
     return a / b;
 }
@@ -62,6 +68,15 @@ PF_INLINE pf_task pf_part_of(const pf_task *task, int64_t skipped, int64_t count
     if (part.block.waves)
         part.block.waves += pixels * pf_modes(&task->model);
     return part;
+}
+
+/* Such a pass needs no room besides the waves' own, so it may have more frames than a batch. */
+PF_INLINE bool pf_works_in_place(const pf_pass *pass) {
+    return pass->kind == PF_PROJECT && !pass->measures_change;
+}
+
+PF_INLINE bool pf_adds_to_object(const pf_pass *pass) {
+    return PF_RETURNS(pass->kind) && pass->to_object.sum;
 }
 
 /* The entry in the table of sums for a frame of the block. */
@@ -111,7 +126,8 @@ PF_PIXEL pf_complex pf_wave_in(pf_pass_kind kind, int input, const pf_task *task
     float unit = task->model.unit;
     if (kind == PF_PROJECT) {
         const pf_complex *wave = task->block.waves + row.wave + x;
-        return pf_mix(unit * pass->c, pf_product(task, row, x), unit * (1 - pass->c), *wave);
+        return pf_mix(unit * pass->c, pf_product(task, row, x), unit * (1 - pass->c),
+                      pf_consume(wave));
     }
     if (input == 0)
         return pf_scale(unit, pf_product(task, row, x));

@@ -8,8 +8,8 @@ PF_INLINE void map_row(pf_map_kind kind, pf_field_op op, int64_t plane, int64_t 
     int64_t start = (plane * op.rows + y) * op.columns;
     PF_INDEPENDENT
     for (int64_t x = 0; x < op.columns; x++)
-        if (kind == PF_ADD_REALS)
-            op.reals_out[start + x] += op.weight[start + x];
+        if (kind >= PF_ADD_REALS)
+            op.reals_out[start + x] = pf_mapped_real(kind, &op, start + x);
         else
             pf_store(op.out + start + x, pf_mapped(kind, &op, plane, y, x));
 }

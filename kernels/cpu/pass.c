@@ -219,12 +219,13 @@ void pf_cpu_pass(pf_plan *plan, const pf_task *task) {
     for (int64_t frame = 0; frame < task->block.count; frame++)
         run_any_frame(plan, task, frame);
 
+    pf_task returned = *task;
     if (task->pass.kind == PF_GRADIENT) {
-        pf_task residuals = *task;
-        residuals.block.waves = plan->residuals;
-        pf_cpu_add_to_object(plan, &residuals, task->pass.gradient);
-        pf_cpu_add_to_probe(plan, &residuals);
+        returned.block.waves = plan->residuals;
+        pf_cpu_add_to_probe(plan, &returned);
     }
+    if (pf_adds_to_object(&task->pass))
+        pf_cpu_add_to_object(plan, &returned, task->pass.to_object);
 }
 
 void pf_cpu_start_waves(pf_plan *plan, const pf_task *task) {

@@ -1,9 +1,12 @@
 /* Gathering and scattering patches, a row at a time: first down the columns, then along the row.
  * Taps are real, so a complex row is filtered as floats, `parts` to a pixel. */
 #include "kernels/cpu/plan.h"
+#include "kernels/pixel.h"
 
 #include <omp.h>
 #include <string.h>
+
+enum { ROWS_AT_ONCE = 8 };
 
 /* out[x] = Σ taps[i] in[x + i step], or with `adds` that much more. */
 PF_INLINE void filter(int width, const float *taps, const float *in, int64_t step, float *out,
@@ -48,6 +51,25 @@ void pf_cpu_gather(pf_plan *plan, const pf_patch_op *op) {
         gather_any_patch(op, frame, plan->workers[omp_get_thread_num()].terms);
 }
 
+/* Puts the frame's Σ conj(P) wave in the place of its patch. */
+PF_VECTORIZED static void collect_modes(const pf_patch_op *op, const pf_complex *waves,
+                                        const float *light, int plane, int64_t frame) {
+    int64_t area = (int64_t)op->side * op->side;
+    pf_complex *patch = op->patches + pf_patch_row(op, plane, frame, 0);
+    if (!op->less_estimate)
+        memset(patch, 0, (size_t)area * sizeof *patch);
+    for (int64_t i = 0; op->less_estimate && i < area; i++)
+        pf_store(patch + i, pf_scale(-light[i], pf_fetch(patch + i)));
+    for (int mode = 0; mode < op->probe_modes; mode++) {
+        const pf_complex *probe = op->probe + mode * area;
+        const pf_complex *wave = waves + pf_first_wave(op, plane, frame) + mode * area * op->planes;
+        PF_INDEPENDENT
+        for (int64_t i = 0; i < area; i++)
+            pf_store(patch + i, pf_add(pf_fetch(patch + i),
+                                       pf_conj_mul(pf_fetch(probe + i), pf_fetch(wave + i))));
+    }
+}
+
 /* Adds what a patch gives to row `y` from its corner. */
 PF_INLINE void add_to_row(int width, int64_t parts, const float taps[2][PF_TAPS],
                           const float *patch, int64_t side, int64_t y, float *line, float *out) {
@@ -67,7 +89,8 @@ PF_INLINE void add_to_row(int width, int64_t parts, const float taps[2][PF_TAPS]
 
 /* A few rows of one frame, and then of the next, so that a patch is read while it is in the cache.
  */
-PF_INLINE void scatter_rows(int width, const pf_patch_op *op, pf_range rows, float *line) {
+PF_INLINE void scatter_rows(int width, const pf_patch_op *op, const float *light, pf_range rows,
+                            float *line) {
     pf_range frames = pf_frames_near(op, rows.begin, pf_length(rows));
     for (int64_t frame = frames.begin; frame < frames.end; frame++) {
         const pf_placement *at = &op->placements[op->first + frame];
@@ -79,26 +102,37 @@ PF_INLINE void scatter_rows(int width, const pf_patch_op *op, pf_range rows, flo
                            op->side, y - top, line,
                            &op->target.sum[pf_field_row(op, plane, y) + at->corner.x].re);
             if (op->target.weight)
-                add_to_row(width, 1, at->spread, op->light + pf_patch_row(op, 0, frame, 0),
-                           op->side, y - top, line,
+                add_to_row(width, 1, at->spread, light, op->side, y - top, line,
                            op->target.weight + pf_field_row(op, 0, y) + at->corner.x);
         }
     }
 }
 
-PF_VECTORIZED static void scatter_any_rows(const pf_patch_op *op, pf_range rows, float *line) {
+PF_VECTORIZED static void scatter_any_rows(const pf_patch_op *op, const float *light, pf_range rows,
+                                           float *line) {
     if (op->width == 1)
-        scatter_rows(1, op, rows, line);
+        scatter_rows(1, op, light, rows, line);
     else
-        scatter_rows(PF_TAPS, op, rows, line);
+        scatter_rows(PF_TAPS, op, light, rows, line);
 }
 
 void pf_cpu_scatter(pf_plan *plan, const pf_patch_op *op) {
     if (!pf_ok(plan->device->pool.context))
         return;
     pf_range rows = op->touched[0];
-#pragma omp parallel for num_threads(plan->worker_count) schedule(dynamic) if (op->count > 1)
-    for (int64_t y = rows.begin; y < rows.end; y += PF_STRIP)
-        scatter_any_rows(op, (pf_range){y, PF_MIN(y + PF_STRIP, rows.end)},
-                         plan->workers[omp_get_thread_num()].terms);
+    float *light = plan->workers->moments;
+    pf_cpu_map(plan->device, PF_LIGHT,
+               &(pf_field_op){1, op->side, op->side, .a = op->probe, .reals_out = light,
+                              .layers = op->probe_modes});
+#pragma omp parallel num_threads(plan->worker_count) if (op->count > 1)
+    {
+#pragma omp for
+        for (int64_t frame = 0; frame < op->count; frame++)
+            for (int plane = 0; plane < op->planes; plane++)
+                collect_modes(op, op->waves ? op->waves : plan->residuals, light, plane, frame);
+#pragma omp for schedule(dynamic)
+        for (int64_t y = rows.begin; y < rows.end; y += ROWS_AT_ONCE)
+            scatter_any_rows(op, light, (pf_range){y, PF_MIN(y + ROWS_AT_ONCE, rows.end)},
+                             plan->workers[omp_get_thread_num()].terms);
+    }
 }

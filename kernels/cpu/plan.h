@@ -30,7 +30,7 @@ PF_INLINE void pf_store(pf_complex *to, pf_complex value) {
 typedef struct {
     pf_complex *spare;
     pf_complex *spectra; /* a plane for each mode, or for each wave of a line pass */
-    float *moments;      /* a plane each; the first then holds the factors */
+    float *moments;      /* a plane each; the first then holds the factors, or a scatter's light */
     float *terms;        /* a row each; or the one row of a patch that is being filtered */
     float *counts;       /* one row */
 } pf_cpu_worker;

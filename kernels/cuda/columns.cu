@@ -7,6 +7,8 @@ template <int N>
 struct Columns {
     static constexpr int COUNT = N <= 256 ? 16 : N <= 1024 ? 8 : 4;
     static constexpr int THREADS = COUNT * N / HELD, STRIDE = N / HELD * N;
+    // If not, the next block wants the rest of each line of the cache.
+    static constexpr bool WHOLE_LINES = COUNT == 16;
     using Room = Exchange<COUNT, (COUNT < 16), false>;
     static constexpr int ROOM = Room::place(N), TILE = COUNT * N; // in points
 
@@ -38,14 +40,15 @@ struct Columns {
             prefetch(home(mode, input) + (i + threadIdx.x % 4) * STRIDE);
     }
 
+    template <bool LeavesCache = WHOLE_LINES>
     __device__ void arrive(int mode, int input, Points &points) const {
-        load_points(home(mode, input), STRIDE, points);
+        (LeavesCache ? read_points : load_points)(home(mode, input), STRIDE, points);
         line_fft<N, FORWARD>(points, t, work.roots, exchange);
     }
 
     __device__ void send_back(int mode, Points &points) const {
         line_fft<N, INVERSE>(points, t, work.roots, exchange);
-        store_points(home(mode), STRIDE, points);
+        (WHOLE_LINES ? write_points : store_points)(home(mode), STRIDE, points);
     }
 
     template <int Count>
@@ -62,7 +65,7 @@ __global__ void __launch_bounds__(Columns<N>::THREADS, 1024 / Columns<N>::THREAD
     Columns<N> tile(work, shared, 1);
     Points points;
 
-    tile.arrive(0, 0, points);
+    tile.template arrive<false>(0, 0, points); // the hint costs this kernel 15 %
     tile.hand_in(detect_one_mode<N, Kind>(work.task, tile.frame, tile.first_count(), points));
     if (PF_RETURNS(Kind))
         tile.send_back(0, points);

@@ -27,11 +27,13 @@ PF_DEVICE void for_each_pixel(const pf_field_op &op, pf_range rows, Value value,
 
 template <pf_map_kind Kind>
 __global__ void __launch_bounds__(WIDTH *HEIGHT) map(const __grid_constant__ pf_field_op op) {
-    if constexpr (Kind == PF_ADD_REALS)
+    if constexpr (Kind >= PF_ADD_REALS)
         for_each_pixel(
             op, {0, op.rows},
-            [&](int64_t, int64_t y, int64_t x) { return op.weight[y * op.columns + x]; },
-            [&](int64_t at, float part) { op.reals_out[at] += part; });
+            [&](int64_t, int64_t y, int64_t x) {
+                return pf_mapped_real(Kind, &op, y * op.columns + x);
+            },
+            [&](int64_t at, float value) { op.reals_out[at] = value; });
     else
         for_each_pixel(
             op, {0, op.rows},
@@ -73,7 +75,7 @@ void pf_cuda_map(pf_device *device, pf_map_kind kind, const pf_field_op *op) {
               PF_MIN(blocks_for(op->rows, HEIGHT), 65535U));
     with_constant<PF_COMBINE, PF_CHIRP, PF_KEEP_DISC, PF_KEEP_BAND, PF_AVERAGE, PF_PRECONDITION,
                   PF_ROUGHEN, PF_FILTER, PF_DESCEND, PF_ADD_LIT, PF_ADD_LAYERS, PF_NEWTON,
-                  PF_ADD_TURN, PF_ADD_REALS>(kind, [&](auto constant) {
+                  PF_ADD_TURN, PF_ADD_REALS, PF_LIGHT>(kind, [&](auto constant) {
         launch(gpu, map<constant()>, grid, {WIDTH, HEIGHT}, 0, *op);
     });
 }

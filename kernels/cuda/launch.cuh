@@ -59,9 +59,35 @@ static inline Work work_in_scratch(const pf_plan *plan, const pf_task *task) {
     return {*task, plan->scratch, stride, plan->partials, plan->roots};
 }
 
+// threadIdx.x, read anew each time. Otherwise all that follows from it is kept across a loop, in
+// more registers than there are.
+PF_DEVICE unsigned thread_index() {
+    unsigned index;
+    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+    __builtin_assume(index < 1024);
+    return index;
+}
+
+// Asks the L2 cache for what a later load will want.
+PF_DEVICE void prefetch(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// Spelt out, so that a frame rounds alike wherever it falls in an unrolled loop.
+PF_DEVICE pf_complex add_conj_product(pf_complex sum, pf_complex a, pf_complex b) {
+    return pf_make(fmaf(a.re, b.re, fmaf(a.im, b.im, sum.re)),
+                   fmaf(a.re, b.im, fmaf(-a.im, b.re, sum.im)));
+}
+
+PF_DEVICE float add_norm(float sum, pf_complex a) {
+    return fmaf(a.re, a.re, fmaf(a.im, a.im, sum));
+}
+
+// Over each group of that many neighbouring lanes.
+template <int Lanes = WARP>
 PF_DEVICE float warp_sum(float value) {
 #pragma unroll
-    for (int distance = WARP / 2; distance > 0; distance /= 2)
+    for (int distance = Lanes / 2; distance > 0; distance /= 2)
         value += __shfl_xor_sync(~0U, value, distance);
     return value;
 }
@@ -78,6 +104,25 @@ PF_DEVICE double block_sum(double value, int thread, double (&of_warps)[Warps]) 
     for (int warp = 1; warp < Warps; warp++)
         value = pf_reduce_two(Kind, value, of_warps[warp]);
     return value;
+}
+
+// Lists the hits of those threads that have one, in the threads' order, and counts them.
+template <class Hit, int Threads>
+PF_DEVICE int list_hits(bool has_one, Hit hit, Hit (&hits)[Threads]) {
+    __shared__ int found_by[Threads / WARP];
+    int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, before = 0, count = 0;
+    unsigned votes = __ballot_sync(~0U, has_one);
+    if (lane == 0)
+        found_by[warp] = __popc(votes);
+    __syncthreads();
+    for (int other = 0; other < Threads / WARP; other++) {
+        before += other < warp ? found_by[other] : 0;
+        count += found_by[other];
+    }
+    if (has_one)
+        hits[before + __popc(votes & ((1U << lane) - 1))] = hit;
+    __syncthreads();
+    return count;
 }
 
 // One thread's part of a frame's sums.

@@ -136,6 +136,20 @@ PF_DEVICE void store_points(pf_complex *to, int stride, const Points &points) {
         to[i * stride] = points[i];
 }
 
+// The same two for waves on their way through the device's memory, which should leave the cache
+// first.
+PF_DEVICE void read_points(const pf_complex *from, int stride, Points &points) {
+#pragma unroll
+    for (int i = 0; i < HELD; i++)
+        points[i] = pf_consume(from + i * stride);
+}
+
+PF_DEVICE void write_points(pf_complex *to, int stride, const Points &points) {
+#pragma unroll
+    for (int i = 0; i < HELD; i++)
+        __stcs(reinterpret_cast<float2 *>(to + i * stride), {points[i].re, points[i].im});
+}
+
 // Turns corrections into exit waves, and stores them. Returns the change's squared norm, if wanted.
 template <int N>
 PF_DEVICE float update_row(const pf_task &task, pf_row row, int t, float error, Points &points) {
@@ -148,7 +162,7 @@ PF_DEVICE float update_row(const pf_task &task, pf_row row, int t, float error, 
 #pragma unroll
         for (int i = 0; i < HELD; i++)
             change += pf_norm(pf_sub(points[i], waves[i * (N / HELD)]));
-    store_points(waves, N / HELD, points);
+    write_points(waves, N / HELD, points);
     return change;
 }
 
@@ -193,11 +207,6 @@ PF_DEVICE Terms<PF_TERMS(Kind)> detect_one_mode(const pf_task &task, int64_t fra
     return detect_column<N, Kind>(
         task, frame, pixel, [&](int i) { return pf_moments{{pf_norm(points[i])}}; },
         [&](int i, float factor) { points[i] = pf_scale(factor, points[i]); });
-}
-
-// Asks the L2 cache for what a later load will want.
-PF_DEVICE void prefetch(const void *address) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 PF_DEVICE const char *counts_address(const pf_block &block, int64_t pixel) {

@@ -1,50 +1,302 @@
-// Gathering and scattering patches. A thread takes a strip; a warp takes neighbouring columns.
+// Gathering and scattering patches. A block takes a tile of the result: it brings the pixels that
+// the taps reach into shared memory, filters them along the rows, and then down the columns.
 #include "kernels/cuda/launch.cuh"
 
 namespace {
 
-constexpr int STRIPS = 4, TILE_ROWS = STRIPS * PF_STRIP;
+constexpr int STRIP = 8; // neighbouring pixels that a thread works out from one reading of theirs
 
-// The first pixel of this thread's strip, in the tile of that number.
-struct Strip {
-    int64_t y, x;
+PF_DEVICE float add_tap(float sum, float tap, float value) {
+    return fmaf(tap, value, sum);
+}
 
-    __device__ Strip(unsigned tile, unsigned tiles_across)
-        : y(int64_t{tile / tiles_across} * TILE_ROWS + threadIdx.y * PF_STRIP),
-          x(int64_t{tile % tiles_across} * WARP + threadIdx.x) {
+PF_DEVICE pf_complex add_tap(pf_complex sum, float tap, pf_complex value) {
+    return pf_make(fmaf(tap, value.re, sum.re), fmaf(tap, value.im, sum.im));
+}
+
+// sums[k] += Σ taps[i] from[(k + i) stride]
+template <int Width, class Pixel>
+PF_DEVICE void filter_strip(const float *taps, const Pixel *from, int stride,
+                            Pixel (&sums)[STRIP]) {
+#pragma unroll
+    for (int at = 0; at < STRIP + Width - 1; at++) {
+        Pixel value = from[at * stride];
+#pragma unroll
+        for (int k = 0; k < STRIP; k++)
+            if (at >= k && at - k < Width)
+                sums[k] = add_tap(sums[k], taps[at - k], value);
     }
+}
+
+// A thread's place in each of the three steps, with y and x from the tile's first pixel.
+struct Place {
+    int y, x;
 };
 
 template <int Width>
-__global__ void __launch_bounds__(STRIPS *WARP)
-    gather(const __grid_constant__ pf_patch_op op, unsigned tiles_across) {
-    Strip at(blockIdx.x, tiles_across);
-    if (at.y < op.side && at.x < op.side)
-        pf_gather_strip(Width, &op, blockIdx.z, blockIdx.y, static_cast<int>(at.y),
-                        static_cast<int>(at.x));
-}
+struct Tile {
+    static constexpr int ROWS = 32, COLUMNS = 32;
+    static constexpr int GIVEN_ROWS = ROWS + Width - 1, GIVEN_COLUMNS = COLUMNS + Width - 1;
+    static constexpr int THREADS = (GIVEN_ROWS * COLUMNS / STRIP + WARP - 1) / WARP * WARP;
+    // A thread brings in LOADS pixels, each LOAD_STEP rows below the last.
+    static constexpr int LOAD_STEP = THREADS / GIVEN_COLUMNS,
+                         LOADS = (GIVEN_ROWS + LOAD_STEP - 1) / LOAD_STEP;
+
+    // Odd pitches keep a column's pixels on different banks.
+    template <class Pixel>
+    struct Room {
+        Pixel given[LOADS * LOAD_STEP][GIVEN_COLUMNS | 1], along[GIVEN_ROWS][COLUMNS + 1];
+
+        __device__ void filter_along(const float *taps, Place at) {
+            Pixel sums[STRIP] = {};
+            filter_strip<Width>(taps, &given[at.y][at.x], 1, sums);
+#pragma unroll
+            for (int k = 0; k < STRIP; k++)
+                along[at.y][at.x + k] = sums[k];
+        }
+
+        __device__ void filter_down(const float *taps, Place at, Pixel (&sums)[STRIP]) const {
+            filter_strip<Width>(taps, &along[at.y][at.x], COLUMNS + 1, sums);
+        }
+    };
+
+    int thread = threadIdx.x;
+    Place load{thread / GIVEN_COLUMNS, thread % GIVEN_COLUMNS};
+    Place along{thread % GIVEN_ROWS, thread / GIVEN_ROWS *STRIP};
+    Place down{thread / COLUMNS * STRIP, thread % COLUMNS};
+    bool loads = load.y < LOAD_STEP, goes_along = along.x < COLUMNS, goes_down = down.y < ROWS;
+};
+
+// ---- Gathering: a block for each tile of each patch ----
 
 template <int Width>
-__global__ void __launch_bounds__(STRIPS *WARP)
-    scatter(const __grid_constant__ pf_patch_op op, unsigned tiles_across) {
-    Strip at(blockIdx.x, tiles_across);
-    if (at.y < pf_length(op.touched[0]) && at.x < pf_length(op.touched[1]))
-        pf_scatter_strip(Width, &op, blockIdx.y, op.touched[0].begin + at.y,
-                         op.touched[1].begin + at.x);
+__global__ void __launch_bounds__(Tile<Width>::THREADS)
+    gather(const __grid_constant__ pf_patch_op op, int tiles_across) {
+    using Shape = Tile<Width>;
+    __shared__ typename Shape::template Room<pf_complex> room;
+    __shared__ __align__(16) float taps[2][PF_TAPS];
+    const pf_placement &at = op.placements[op.first + blockIdx.y];
+    int top = blockIdx.x / tiles_across * Shape::ROWS,
+        left = blockIdx.x % tiles_across * Shape::COLUMNS;
+    int rows = op.side - top, columns = op.side - left; // or more than the tile has
+    Shape tile;
+
+    const pf_complex *from = op.field +
+                             pf_field_row(&op, blockIdx.z, at.corner.y + top + tile.load.y) +
+                             at.corner.x + left + tile.load.x;
+    if (tile.thread < 2 * PF_TAPS)
+        taps[tile.thread / PF_TAPS][tile.thread % PF_TAPS] =
+            at.taps[tile.thread / PF_TAPS][tile.thread % PF_TAPS];
+    if (tile.loads && tile.load.x < columns + Width - 1)
+#pragma unroll
+        for (int y = 0; y < Shape::GIVEN_ROWS; y += Shape::LOAD_STEP)
+            room.given[tile.load.y + y][tile.load.x] = tile.load.y + y < rows + Width - 1
+                                                           ? pf_fetch(from + y * op.columns)
+                                                           : pf_make(0, 0);
+    __syncthreads();
+    if (tile.goes_along && tile.along.x < columns)
+        room.filter_along(taps[1], tile.along);
+    __syncthreads();
+    if (!tile.goes_down || tile.down.x >= columns)
+        return;
+    pf_complex sums[STRIP] = {};
+    room.filter_down(taps[0], tile.down, sums);
+    pf_complex *to = op.patches + pf_patch_row(&op, blockIdx.z, blockIdx.y, top + tile.down.y) +
+                     left + tile.down.x;
+#pragma unroll
+    for (int k = 0; k < STRIP; k++)
+        if (tile.down.y + k < rows)
+            to[k * op.side] = sums[k];
+}
+
+// ---- Scattering: a block owns a tile of the object, and adds the frames that touch it in order
+// ----
+
+// A frame that touches the tile, and where in it lies the first pixel that the taps reach.
+struct __align__(16) Hit {
+    int frame, y, x;
+};
+
+PF_DEVICE bool is_within(int index, int length) {
+    return static_cast<unsigned>(index) < static_cast<unsigned>(length);
+}
+
+template <int Width, bool Weighs>
+struct Scatter {
+    using Shape = Tile<Width>;
+
+    struct Shared {
+        typename Shape::template Room<pf_complex> terms;
+        typename Shape::template Room<float> light;
+        // The placement's taps and spread, reversed. One frame's arrive while the last's are in
+        // use.
+        __align__(16) float taps[2][2][2][PF_TAPS];
+        Hit hits[Shape::THREADS];
+    };
+
+    const pf_patch_op &op;
+    Shared &shared;
+    Shape tile;
+    pf_complex sums[STRIP] = {};
+    float weights[STRIP] = {};
+
+    __device__ int find_hits(pf_range frames, int64_t top, int64_t left) const {
+        int64_t frame = frames.begin + tile.thread;
+        pf_corner corner = op.placements[op.first + PF_MIN(frame, frames.end - 1)].corner;
+        Hit hit{static_cast<int>(frame), static_cast<int>(top - corner.y) - (Width - 1),
+                static_cast<int>(left - corner.x) - (Width - 1)};
+        bool touches = frame < frames.end && hit.y > -Shape::GIVEN_ROWS && hit.y < op.side &&
+                       hit.x > -Shape::GIVEN_COLUMNS && hit.x < op.side;
+        return list_hits(touches, hit, shared.hits);
+    }
+
+    __device__ void fetch_ahead(Hit hit) const {
+        constexpr int CACHE_LINE = 16, ACROSS = Shape::COLUMNS / CACHE_LINE;
+        int y = hit.y + Width - 1 + tile.thread / ACROSS,
+            x = hit.x + Width - 1 + tile.thread % ACROSS * CACHE_LINE;
+        if (tile.thread >= Shape::ROWS * ACROSS || !is_within(y, op.side) || !is_within(x, op.side))
+            return;
+        for (int mode = 0; mode < op.probe_modes; mode++)
+            prefetch(op.waves + pf_first_wave(&op, blockIdx.y, hit.frame) +
+                     (int64_t{mode} * op.planes * op.side + y) * op.side + x);
+        if (op.less_estimate)
+            prefetch(op.patches + pf_patch_row(&op, blockIdx.y, hit.frame, y) + x);
+    }
+
+    // `Count` of this thread's pixels, from that row of the tile down; 0 outside the frame.
+    template <int Count>
+    __device__ void bring_in(Hit hit, int row) const {
+        int side = op.side, y = hit.y + row, x = hit.x + tile.load.x,
+            step = Shape::LOAD_STEP * side;
+        int64_t area = int64_t{side} * side, pixel = y * side + x;
+        const pf_complex *probe = op.probe + pixel,
+                         *wave = op.waves + pf_first_wave(&op, blockIdx.y, hit.frame) + pixel;
+        const pf_complex *patch = op.patches + pf_patch_row(&op, blockIdx.y, hit.frame, 0) + pixel;
+        auto fetch = [&](const pf_complex *first, int i) {
+            bool inside = is_within(x, side) && is_within(y + i * Shape::LOAD_STEP, side);
+            return inside ? pf_fetch(first + i * step) : pf_make(0, 0);
+        };
+        pf_complex terms[Count] = {}, estimates[Count] = {};
+        float light[Count] = {};
+        if (op.less_estimate)
+#pragma unroll
+            for (int i = 0; i < Count; i++)
+                estimates[i] = fetch(patch, i);
+#pragma unroll 1
+        for (int mode = 0; mode < op.probe_modes; mode++, probe += area, wave += op.planes * area) {
+            pf_complex probes[Count], waves[Count];
+#pragma unroll
+            for (int i = 0; i < Count; i++) {
+                probes[i] = fetch(probe, i);
+                waves[i] = fetch(wave, i);
+            }
+#pragma unroll
+            for (int i = 0; i < Count; i++) {
+                terms[i] = add_conj_product(terms[i], probes[i], waves[i]);
+                light[i] = add_norm(light[i], probes[i]);
+            }
+        }
+#pragma unroll
+        for (int i = 0; i < Count; i++) {
+            int at = row + i * Shape::LOAD_STEP;
+            shared.terms.given[at][tile.load.x] = add_tap(terms[i], -light[i], estimates[i]);
+            if (Weighs)
+                shared.light.given[at][tile.load.x] = light[i];
+        }
+    }
+
+    __device__ void add(Hit hit, int turn) {
+        constexpr int AT_ONCE = Width == 1 ? 4 : 5;
+        static_assert(Shape::LOADS % AT_ONCE == 0);
+        auto &taps = shared.taps[turn % 2];
+        if (int i = tile.thread % PF_TAPS, axis = tile.thread / PF_TAPS % 2,
+            spread = tile.thread / PF_TAPS / 2;
+            spread < 2 && i < Width) {
+            const pf_placement &at = op.placements[op.first + hit.frame];
+            taps[spread][axis][Width - 1 - i] = (spread ? at.spread : at.taps)[axis][i];
+        }
+#pragma unroll 1
+        for (int i = 0; tile.loads && i < Shape::LOADS; i += AT_ONCE)
+            bring_in<AT_ONCE>(hit, tile.load.y + i * Shape::LOAD_STEP);
+        __syncthreads();
+        auto is_reached = [&](int first, int count) {
+            return first + count + Width - 1 > 0 && first < op.side;
+        };
+        if (tile.goes_along && is_reached(hit.x + tile.along.x, STRIP)) {
+            shared.terms.filter_along(taps[0][1], tile.along);
+            if (Weighs)
+                shared.light.filter_along(taps[1][1], tile.along);
+        }
+        __syncthreads();
+        if (tile.goes_down && is_reached(hit.x + tile.down.x, 1) &&
+            is_reached(hit.y + tile.down.y, STRIP)) {
+            shared.terms.filter_down(taps[0][0], tile.down, sums);
+            if (Weighs)
+                shared.light.filter_down(taps[1][0], tile.down, weights);
+        }
+    }
+};
+
+template <int Width, bool Weighs>
+__global__ void __launch_bounds__(Tile<Width>::THREADS, 3)
+    scatter(const __grid_constant__ pf_patch_op op, int tiles_across) {
+    using Shape = Tile<Width>;
+    __shared__ typename Scatter<Width, Weighs>::Shared shared;
+    Scatter<Width, Weighs> own{op, shared};
+    int64_t top = op.touched[0].begin + int64_t{blockIdx.x / tiles_across} * Shape::ROWS;
+    int64_t left = op.touched[1].begin + int64_t{blockIdx.x % tiles_across} * Shape::COLUMNS;
+    int64_t y = top + own.tile.down.y, x = left + own.tile.down.x;
+    auto for_own_pixels = [&](auto use) {
+#pragma unroll
+        for (int k = 0; k < STRIP; k++)
+            if (own.tile.goes_down && y + k < op.touched[0].end && x < op.touched[1].end)
+                use(k, pf_field_row(&op, blockIdx.y, y + k) + x, Weighs && blockIdx.y == 0);
+    };
+
+    bool touched = false;
+    for (pf_range frames = pf_frames_near(&op, top, Shape::ROWS); frames.begin < frames.end;
+         frames.begin += Shape::THREADS) {
+        int count = own.find_hits(frames, top, left);
+        if (count && !touched)
+            for_own_pixels([&](int k, int64_t pixel, bool weighs) {
+                own.sums[k] = op.target.sum[pixel];
+                own.weights[k] = weighs ? op.target.weight[pixel] : 0;
+            });
+        touched |= count > 0;
+        for (int i = 0; i < count; i++) {
+            if (i + 1 < count)
+                own.fetch_ahead(shared.hits[i + 1]);
+            own.add(shared.hits[i], i);
+        }
+    }
+    if (touched)
+        for_own_pixels([&](int k, int64_t pixel, bool weighs) {
+            op.target.sum[pixel] = own.sums[k];
+            if (weighs)
+                op.target.weight[pixel] = own.weights[k];
+        });
 }
 
 } // namespace
 
 void pf_cuda_gather(pf_plan *plan, const pf_patch_op *op) {
-    unsigned across = blocks_for(op->side, WARP);
-    dim3 grid(across * blocks_for(op->side, TILE_ROWS), blocks_for(op->count, 1), op->planes);
-    launch(plan->device, op->width == 1 ? gather<1> : gather<PF_TAPS>, grid, {WARP, STRIPS}, 0, *op,
-           across);
+    with_constant<1, int{PF_TAPS}>(op->width, [&](auto width) {
+        using Shape = Tile<width()>;
+        unsigned across = blocks_for(op->side, Shape::COLUMNS);
+        dim3 grid(across * blocks_for(op->side, Shape::ROWS), blocks_for(op->count, 1), op->planes);
+        launch(plan->device, gather<width()>, grid, Shape::THREADS, 0, *op,
+               static_cast<int>(across));
+    });
 }
 
-void pf_cuda_scatter(pf_plan *plan, const pf_patch_op *op) {
-    unsigned across = blocks_for(pf_length(op->touched[1]), WARP);
-    dim3 grid(across * blocks_for(pf_length(op->touched[0]), TILE_ROWS), op->planes);
-    launch(plan->device, op->width == 1 ? scatter<1> : scatter<PF_TAPS>, grid, {WARP, STRIPS}, 0,
-           *op, across);
+void pf_cuda_scatter(pf_plan *plan, const pf_patch_op *given) {
+    pf_patch_op op = *given;
+    op.waves = op.waves ? op.waves : plan->scratch;
+    with_constant<1, int{PF_TAPS}>(op.width, [&](auto width) {
+        using Shape = Tile<width()>;
+        unsigned across = blocks_for(pf_length(op.touched[1]), Shape::COLUMNS);
+        dim3 grid(across * blocks_for(pf_length(op.touched[0]), Shape::ROWS), op.planes);
+        launch(plan->device, op.target.weight ? scatter<width(), true> : scatter<width(), false>,
+               grid, Shape::THREADS, 0, op, static_cast<int>(across));
+    });
 }

@@ -135,10 +135,13 @@ void pf_cuda_pass(pf_plan *plan, const pf_task *task) {
         pf_task part = pf_part_of(task, done, each);
         take_route(plan, &part);
     }
-    if (task->pass.kind == PF_GRADIENT) {
-        pf_task residuals = *task;
-        residuals.block.waves = plan->scratch;
-        pf_cuda_add_to_object(plan, &residuals, task->pass.gradient);
-        pf_cuda_add_to_probe(plan, &residuals);
-    }
+    pf_task returned = *task;
+    if (task->pass.kind == PF_GRADIENT)
+        returned.block.waves = plan->scratch;
+    if (pf_cuda_rows_go_to_object(plan, task))
+        pf_cuda_send_rows_to_object(plan, task);
+    else if (pf_adds_to_object(&task->pass))
+        pf_cuda_add_to_object(plan, &returned, task->pass.to_object);
+    if (task->pass.kind == PF_GRADIENT)
+        pf_cuda_add_to_probe(plan, &returned);
 }

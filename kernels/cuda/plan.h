@@ -91,6 +91,10 @@ void pf_cuda_pass_by_lines(pf_plan *plan, const pf_task *task);
 void pf_cuda_pass_on_chip(pf_plan *plan, const pf_task *task);
 void pf_cuda_start_waves(pf_plan *plan, const pf_task *task);
 
+/* rows_to_object.cu: where it says so, it takes the place of the last kernel by lines. */
+bool pf_cuda_rows_go_to_object(const pf_plan *plan, const pf_task *task);
+void pf_cuda_send_rows_to_object(pf_plan *plan, const pf_task *task);
+
 /* sums.cu */
 void pf_cuda_finish_frames(pf_plan *plan, const pf_task *task, const float *partials, pf_range rows,
                            int terms, int warps);

@@ -1,8 +1,9 @@
 // A pass as one kernel, for frames of one mode that fit in shared memory: a block takes a frame to
 // the detector and back, so its wave is read and written only once.
 //
-// Larger frames and several modes can be spread over a cluster of blocks, but on an H100 that is 10
-// to 25 % slower than going by lines: with one block to a processor, nothing hides its barriers.
+// Larger frames and several modes go by lines. On an H100, spreading them over a cluster of blocks
+// is 10 to 25 % slower than that, and taking the modes in turn no faster: with one block to a
+// processor, nothing hides its barriers.
 #include "kernels/cuda/line_fft.cuh"
 
 namespace {
@@ -31,8 +32,7 @@ PF_DEVICE void fetch_ahead(const pf_task &task, int blocks_at_once) {
     int64_t frame = blockIdx.x, next = frame + blocks_at_once;
     prefetch(counts_address(task.block, frame * (N * N) + threadIdx.x * HELD));
     if (Kind == PF_PROJECT && next < task.block.count)
-        for (int i = 0; i < HELD; i += HELD / 2)
-            prefetch(task.block.waves + next * (N * N) + threadIdx.x * HELD + i);
+        prefetch(task.block.waves + next * (N * N) + threadIdx.x * HELD);
 }
 
 template <int N, pf_pass_kind Kind>
@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(Chip<N>::THREADS, Chip<N>::BLOCKS)
     line_fft<N, INVERSE>(points, in_row, work.roots, row);
     pf_row place = pf_row_at(&task, frame, 0, y);
     if (Kind == PF_GRADIENT) {
-        store_points(work.waves + place.wave + in_row, ALONG, points);
+        write_points(work.waves + place.wave + in_row, ALONG, points);
         return;
     }
     float error = warp_sum(lane < Shape::WARPS ? errors[lane] : 0.0f);

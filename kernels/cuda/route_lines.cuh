@@ -10,5 +10,12 @@ bool with_line_side(int side, Body body) {
     return with_constant<64, 128, 256, 512, 1024, 2048>(side, body);
 }
 
+static inline Work work_by_lines(const pf_plan *plan, const pf_task *task) {
+    Work work = work_in_scratch(plan, task);
+    if (pf_works_in_place(&task->pass))
+        work.waves = task->block.waves;
+    return work;
+}
+
 // columns.cu
 void transform_columns(pf_plan *plan, const Work &work);

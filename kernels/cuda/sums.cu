@@ -20,16 +20,6 @@ __global__ void finish_frames(const __grid_constant__ pf_task task, const float 
         *pf_frame_sum(&task, static_cast<int>(rows.begin + blockIdx.y), frame) = sum;
 }
 
-// Spelt out, so that a frame rounds alike wherever it falls in an unrolled loop.
-PF_DEVICE pf_complex add_conj_product(pf_complex sum, pf_complex a, pf_complex b) {
-    return pf_make(fmaf(a.re, b.re, fmaf(a.im, b.im, sum.re)),
-                   fmaf(a.re, b.im, fmaf(-a.im, b.re, sum.im)));
-}
-
-PF_DEVICE float add_norm(float sum, pf_complex a) {
-    return fmaf(a.re, a.re, fmaf(a.im, a.im, sum));
-}
-
 // ---- The object: a block owns a tile, and gathers the frames that touch it ----
 
 constexpr int TILE_WARPS = 4, THREAD_ROWS = 2, TILE_ROWS = TILE_WARPS * THREAD_ROWS;
@@ -43,27 +33,13 @@ struct __align__(16) Hit {
 
 // Lists those of the next TILE_THREADS frames that touch the tile's columns, in order.
 PF_DEVICE int find_hits(const pf_task &task, pf_range frames, int64_t top, int64_t left,
-                        Hit *hits) {
-    __shared__ int found_by[TILE_WARPS];
+                        Hit (&hits)[TILE_THREADS]) {
     const pf_model &model = task.model;
-    int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, before = 0, count = 0;
     int64_t frame = frames.begin + threadIdx.x;
     pf_corner corner = model.corners[PF_MIN(frame, frames.end - 1)];
-    int y = static_cast<int>(top - corner.y), x = static_cast<int>(left - corner.x);
-    bool touches = frame < frames.end && x > -WARP && x < model.side;
-    unsigned votes = __ballot_sync(~0U, touches);
-    if (lane == 0)
-        found_by[warp] = __popc(votes);
-    __syncthreads();
-    for (int other = 0; other < TILE_WARPS; other++) {
-        before += other < warp ? found_by[other] : 0;
-        count += found_by[other];
-    }
-    if (touches)
-        hits[before + __popc(votes & ((1U << lane) - 1))] = {
-            (frame - task.block.first) * pf_modes(&model) * pf_area(&model), y, x};
-    __syncthreads();
-    return count;
+    Hit hit{(frame - task.block.first) * pf_modes(&model) * pf_area(&model),
+            static_cast<int>(top - corner.y), static_cast<int>(left - corner.x)};
+    return list_hits(frame < frames.end && hit.x > -WARP && hit.x < model.side, hit, hits);
 }
 
 __global__ void __launch_bounds__(TILE_THREADS)

@@ -71,7 +71,7 @@ static void run(job *work) {
     else if (work->kind == START)
         cpu->start_waves(work->plan, &work->task);
     else if (work->kind == TO_OBJECT)
-        cpu->add_to_object(work->plan, &work->task, work->task.pass.gradient);
+        cpu->add_to_object(work->plan, &work->task, work->task.pass.to_object);
     else if (work->kind == TO_PROBE)
         cpu->add_to_probe(work->plan, &work->task);
     else if (work->kind == TAKE)
@@ -149,7 +149,7 @@ static void start_waves(pf_plan *plan, const pf_task *task) {
 static void add_to_object(pf_plan *plan, const pf_task *task, pf_object_sum sum) {
     enqueue(PF_COMPUTE, (job){.kind = TO_OBJECT,
                               .plan = plan,
-                              .task = {task->model, task->block, {.gradient = sum}}});
+                              .task = {task->model, task->block, {.to_object = sum}}});
 }
 
 static void add_to_probe(pf_plan *plan, const pf_task *task) {

@@ -21,15 +21,17 @@ static pf_gpu_list gpus;
 static const task_shape shapes[] = {
     {64, 1, 1, 150, .compact = true},
     {64, 3, 2, 5},
+    {64, 3, 2, 70, .tall = true},
     {64, 20, 1, 3, .compact = true},
     {128, 1, 1, 7, .compact = true},
     {128, 1, 2, 3},
     {128, 5, 1, 3, .compact = true},
+    {128, 5, 1, 30, .compact = true, .tall = true},
     {256, 1, 1, 3},
+    {256, 1, 2, 13, .tall = true},
     {64, 7, 1, 260},
     {256, 2, 1, 3, .compact = true},
     {256, 3, 2, 3},
-
     {128, 9, 1, 2},
     {512, 1, 1, 3, .compact = true},
     {512, 3, 1, 2},
@@ -98,7 +100,7 @@ static outcome outcome_of(const random_task *task, pf_pass pass) {
     if (pass.kind == PF_PROJECT)
         add_part(&out, task, task->task.block.waves, 2 * task->wave_size);
     if (PF_RETURNS(pass.kind)) {
-        const pf_object_sum *object = &task->task.pass.gradient;
+        const pf_object_sum *object = &task->task.pass.to_object;
         add_part(&out, task, object->sum, 2 * task->object_size);
         add_part(&out, task, object->weight, task->object_size / task->shape.object_modes);
         add_part(&out, task, task->probe_sum, 2 * task->probe_size);

@@ -40,7 +40,7 @@ static void check_derivatives(bool near_field, pf_noise noise, bool floating) {
     const float step = 0.03f;
     double ahead = cost_at(&on, pass, step), behind = cost_at(&on, pass, -step);
     double here = cost_at(&on, pass, 0);
-    double slope = 2 * dot(on.task.pass.gradient.sum, on.task.pass.object_step, on.object_size) +
+    double slope = 2 * dot(on.task.pass.to_object.sum, on.task.pass.object_step, on.object_size) +
                    2 * dot(on.probe_sum, on.task.pass.probe_step, on.probe_size);
     pass.kind = PF_LINE;
     run_pass(&on, pass);

@@ -1,7 +1,6 @@
 /* Gathering and scattering on random data: patches cpu|cuda
  *
- * A device's results must be each other's adjoints, and match the GPU's strips as the host runs
- * them. So the strips are checked against the CPU's own loops where there is no GPU. */
+ * A device's results must match the definitions, which are worked out here pixel by pixel. */
 #include "check.h"
 #include "random_task.h"
 
@@ -12,7 +11,7 @@
 #include <string.h>
 
 #define TOLERANCE 1e-5
-enum { MARGIN = 7, FRAMES = 9, PLANES = 2 };
+enum { MARGIN = 7, PLANES = 2, MODES = 3 };
 
 static pf_context context = {.threads = 2};
 static pf_pool pool = {.context = &context};
@@ -25,20 +24,19 @@ static void *noise(pf_random *random, int64_t floats, float least) {
     return values;
 }
 
-static void *copy_of(const void *data, int64_t bytes) {
-    return memcpy(pf_alloc(&pool, bytes, 1), data, (size_t)bytes);
-}
-
 /* Frames 2 and on of a scan whose frames reach as far as they may, on the host. */
-static pf_patch_op random_op(int side, int width) {
+static pf_patch_op random_op(int side, int width, int frames) {
     pf_random random = {(uint64_t)side};
-    int64_t rows = side + 2 * MARGIN + 3 * (FRAMES - 1), columns = side + 2 * MARGIN + 37;
-    int64_t *row_starts = PF_NEW(&pool, int64_t, rows + 1), pixels = (FRAMES - 2L) * side * side;
-    pf_placement *placements = noise(&random, FRAMES * sizeof *placements / sizeof(float), -0.4f);
-    for (int i = 0; i < FRAMES; i++) {
+    int step = frames < 20 ? 3 : 0;
+    int64_t rows = side + 2 * MARGIN + step * (frames - 1), columns = side + 2 * MARGIN + 37;
+    int64_t *row_starts = PF_NEW(&pool, int64_t, rows + 1), pixels = (frames - 2L) * side * side;
+    pf_placement *placements =
+        noise(&random, frames * (int64_t)(sizeof *placements / sizeof(float)), -0.4f);
+    for (int i = 0; i < frames; i++) {
         int shift = i % 2 ? -MARGIN : MARGIN - (width - 1);
-        placements[i].corner = (pf_corner){MARGIN + 3 * i + shift, MARGIN + i % 4 / 2 * 37 + shift};
-        for (int64_t row = MARGIN + 3 * i + 1; row <= rows; row++)
+        placements[i].corner =
+            (pf_corner){MARGIN + step * i + shift, MARGIN + i % 4 / 2 * 37 + shift};
+        for (int64_t row = MARGIN + step * i + 1; row <= rows; row++)
             row_starts[row]++;
     }
     return (pf_patch_op){
@@ -48,72 +46,99 @@ static pf_patch_op random_op(int side, int width) {
         rows,
         columns,
         .first = 2,
-        .count = FRAMES - 2,
+        .count = frames - 2,
         .placements = placements,
-        .patches = noise(&random, 2L * PLANES * pixels, -0.5f),
+        .patches = PF_NEW(&pool, pf_complex, PLANES * pixels),
         .field = noise(&random, 2L * PLANES * rows * columns, -0.5f),
-        .light = noise(&random, pixels, 0),
-        .target = {PF_NEW(&pool, pf_complex, PLANES * rows * columns),
+        .probe_modes = MODES,
+        .probe = noise(&random, 2L * MODES * side * side, -0.5f),
+        .waves = noise(&random, 2L * MODES * PLANES * pixels, -0.5f),
+        .target = {noise(&random, 2L * PLANES * rows * columns, -0.5f),
                    noise(&random, rows * columns, 0)},
-        .touched = {{6, rows}, {0, columns}},
+        .touched = {{step ? 6 : 0, rows}, {0, columns}},
         .row_starts = row_starts,
         .margin = MARGIN,
     };
 }
 
-static void run_strips(const pf_patch_op *op) {
-    for (int plane = 0; plane < PLANES; plane++)
-        for (int64_t y = op->touched[0].begin; y < op->rows; y += PF_STRIP)
-            for (int64_t x = 0; x < op->columns; x++)
-                pf_scatter_strip(op->width, op, plane, y, x);
+/* One pixel of a patch is gathered, and its term scattered through the same taps. */
+static void work_out_pixel(const pf_patch_op *op, int plane, int64_t frame, int64_t y, int64_t x) {
+    const pf_placement *at = &op->placements[op->first + frame];
+    int64_t corner = pf_field_row(op, plane, at->corner.y + y) + at->corner.x + x;
+    pf_complex patch = {0}, term = {0};
+    float light = 0;
+    for (int i = 0; i < op->width; i++)
+        for (int j = 0; j < op->width; j++)
+            patch = pf_mix(at->taps[0][i] * at->taps[1][j], op->field[corner + i * op->columns + j],
+                           1, patch);
+    op->patches[pf_patch_row(op, plane, frame, y) + x] = patch;
+    for (int64_t mode = 0; mode < MODES; mode++) {
+        pf_complex probe = op->probe[(mode * op->side + y) * op->side + x];
+        pf_complex wave =
+            op->waves[(((frame * MODES + mode) * PLANES + plane) * op->side + y) * op->side + x];
+        term =
+            pf_add(term, pf_conj_mul(probe, op->less_estimate ? pf_sub(wave, pf_mul(probe, patch))
+                                                              : wave));
+        light += pf_norm(probe);
+    }
+    for (int i = 0; i < op->width; i++)
+        for (int j = 0; j < op->width; j++) {
+            int64_t pixel = corner + i * op->columns + j;
+            op->target.sum[pixel] =
+                pf_mix(at->taps[0][i] * at->taps[1][j], term, 1, op->target.sum[pixel]);
+            if (plane == 0)
+                op->target.weight[pixel] += at->spread[0][i] * at->spread[1][j] * light;
+        }
+}
+
+static void work_out(const pf_patch_op *op) {
     for (int64_t patch = 0; patch < PLANES * op->count; patch++)
-        for (int y = 0; y < op->side; y += PF_STRIP)
+        for (int y = 0; y < op->side; y++)
             for (int x = 0; x < op->side; x++)
-                pf_gather_strip(op->width, op, (int)(patch % PLANES), patch / PLANES, y, x);
+                work_out_pixel(op, (int)(patch % PLANES), patch / PLANES, y, x);
 }
 
-static double dot(const float *a, const float *b, int64_t count) {
-    double sum = 0;
-    for (int64_t i = 0; i < count; i++)
-        sum += (double)a[i] * b[i];
-    return sum;
-}
-
-static void check(int side, int width) {
+static void check(int side, int width, int frames, bool less_estimate) {
     random_task task = make_random_task(device, (task_shape){side, 1, PLANES, 2});
-    pf_patch_op host = random_op(side, width), op = host;
+    pf_patch_op host = random_op(side, width, frames);
+    host.less_estimate = less_estimate;
+    pf_patch_op op = host;
     int64_t plane = host.rows * host.columns, pixels = host.count * side * side;
     int64_t in_field = 2L * PLANES * plane, in_patches = 2L * PLANES * pixels; /* floats */
-    const float *given = copy_of(host.patches, 4 * in_patches);
-    op.placements = pf_device_upload(device, host.placements, FRAMES * sizeof(pf_placement));
+    op.placements =
+        pf_device_upload(device, host.placements, frames * (int64_t)sizeof(pf_placement));
     op.patches = pf_device_upload(device, host.patches, 4 * in_patches);
     op.field = pf_device_upload(device, host.field, 4 * in_field);
-    op.light = pf_device_upload(device, host.light, 4 * pixels);
+    op.probe = pf_device_upload(device, host.probe, 8L * MODES * side * side);
+    op.waves = pf_device_upload(device, host.waves, 4 * in_patches * MODES);
     op.target.sum = pf_device_upload(device, host.target.sum, 4 * in_field);
     op.target.weight = pf_device_upload(device, host.target.weight, 4 * plane);
     op.row_starts = pf_device_upload(device, host.row_starts, 8 * (host.rows + 1));
-    device->backend->scatter(task.plan, &op);
     device->backend->gather(task.plan, &op);
-    run_strips(&host);
-
+    const float *patches = fetch(&task, &pool, op.patches, 4 * in_patches);
+    device->backend->scatter(task.plan, &op);
     const float *sum = fetch(&task, &pool, op.target.sum, 4 * in_field);
     const float *weight = fetch(&task, &pool, op.target.weight, 4 * plane);
-    const float *patches = fetch(&task, &pool, op.patches, 4 * in_patches);
+
+    work_out(&host);
     assert_string_equal(pf_failure_message(&context), "");
+    assert_at_most(distance_between(patches, &host.patches->re, in_patches), TOLERANCE);
     assert_at_most(distance_between(sum, &host.target.sum->re, in_field), TOLERANCE);
     assert_at_most(distance_between(weight, host.target.weight, plane), TOLERANCE);
-    assert_at_most(distance_between(patches, &host.patches->re, in_patches), TOLERANCE);
-    assert_at_most(fabs(dot(sum, &host.field->re, in_field) - dot(patches, given, in_patches)),
-                   TOLERANCE * sqrt(dot(patches, patches, in_patches)));
     pf_pool_clear(&pool);
 }
 
 static void scatter_is_the_adjoint_of_gather(void **state) {
     static const int sides[] = {2, 5, 32, 45, 100};
-    for (int i = 0; i < PF_COUNT(sides); i++) {
-        check(sides[i], 1);
-        check(sides[i], PF_TAPS);
+    for (int i = 0; i < 2 * PF_COUNT(sides); i++) {
+        check(sides[i / 2], 1, 9, i % 2);
+        check(sides[i / 2], PF_TAPS, 9, i % 2);
     }
+}
+
+static void hundreds_of_frames_may_touch_one_pixel(void **state) {
+    check(9, 1, 400, true);
+    check(9, PF_TAPS, 400, true);
 }
 
 int main(int count, char **words) {
@@ -124,7 +149,10 @@ int main(int count, char **words) {
     if (on_gpu && (!gpus.count || *gpus.gpus->problem))
         return SKIPPED;
     device = on_gpu ? pf_gpu_open(&context, &gpus, 0) : pf_cpu_open(&context);
-    const struct CMUnitTest tests[] = {cmocka_unit_test(scatter_is_the_adjoint_of_gather)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(scatter_is_the_adjoint_of_gather),
+        cmocka_unit_test(hundreds_of_frames_may_touch_one_pixel),
+    };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     pf_device_close(device);
     return failures;

@@ -72,7 +72,7 @@ static const pf_complex *make_transfer(pf_device *device, pf_random *random, int
 random_task make_random_task(pf_device *device, task_shape shape) {
     pf_random random = {(uint64_t)shape.side};
     shape.batch = shape.batch ? shape.batch : shape.frames;
-    int64_t area = (int64_t)shape.side * shape.side, rows = shape.side + 21,
+    int64_t area = (int64_t)shape.side * shape.side, rows = shape.side + (shape.tall ? 1000 : 21),
             columns = shape.side + 45;
     random_task made = {
         .device = device,
@@ -103,8 +103,8 @@ random_task make_random_task(pf_device *device, task_shape shape) {
                                  .waves = random_field(device, &random, made.wave_size, 0, 3, 0)};
     made.task.pass.object_step = random_field(device, &random, made.object_size, 0, 0.4f, 0);
     made.task.pass.probe_step = random_field(device, &random, made.probe_size, 0, 1, 0);
-    made.task.pass.gradient.sum = pf_device_alloc(device, PF_ON_DEVICE, 8 * made.object_size);
-    made.task.pass.gradient.weight = pf_device_alloc(device, PF_ON_DEVICE, 4 * rows * columns);
+    made.task.pass.to_object.sum = pf_device_alloc(device, PF_ON_DEVICE, 8 * made.object_size);
+    made.task.pass.to_object.weight = pf_device_alloc(device, PF_ON_DEVICE, 4 * rows * columns);
     make_positions(&made, &random);
     make_counts(&made, &random);
     made.plan = device->backend->make_plan(
@@ -117,20 +117,18 @@ random_task make_random_task(pf_device *device, task_shape shape) {
 void run_pass(const random_task *on, pf_pass pass) {
     const pf_backend *backend = on->device->backend;
     const pf_model *model = &on->task.model;
-    pass.gradient = on->task.pass.gradient;
+    pass.to_object = on->task.pass.to_object;
     pass.object_step = on->task.pass.object_step;
     pass.probe_step = on->task.pass.probe_step;
-    backend->clear(on->device, pass.gradient.sum, 8 * on->object_size);
-    backend->clear(on->device, pass.gradient.weight, 4 * model->rows * model->columns);
+    backend->clear(on->device, pass.to_object.sum, 8 * on->object_size);
+    backend->clear(on->device, pass.to_object.weight, 4 * model->rows * model->columns);
     for (int64_t first = 0; first < model->frames; first += on->shape.batch) {
         pf_task task = pf_part_of(&(pf_task){*model, on->task.block, pass}, first, on->shape.batch);
         task.block.rows = (pf_range){on->corners[first].y,
                                      on->corners[first + task.block.count - 1].y + model->side};
         backend->pass(on->plan, &task);
-        if (pass.kind == PF_PROJECT) {
-            backend->add_to_object(on->plan, &task, pass.gradient);
+        if (pass.kind == PF_PROJECT)
             backend->add_to_probe(on->plan, &task);
-        }
     }
     backend->take_probe_sum(on->plan, on->probe_sum, on->probe_weight);
 }

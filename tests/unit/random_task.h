@@ -8,6 +8,7 @@ typedef struct {
     bool near_field, compact;
     pf_fusion fusion;
     int batch; /* frames to a pass; all if 0 */
+    bool tall; /* the object has rows enough to keep a GPU busy with a block for each */
 } task_shape;
 
 typedef struct {
@@ -24,7 +25,7 @@ typedef struct {
 /* The same shape gives the same values on every device. */
 random_task make_random_task(pf_device *device, task_shape shape);
 
-/* Runs a pass over all frames, batch by batch. A projection is followed by its two sums. */
+/* Runs a pass over all frames, batch by batch. A projection makes both sums, like a gradient. */
 void run_pass(const random_task *on, pf_pass pass);
 
 /* A copy on the host. */
