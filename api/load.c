@@ -173,15 +173,25 @@ pf_inspection *pf_job_inspect(ptyforge *job, pf_pool *pool, pf_scan **scans) {
     return pf_agree(&job->comm) ? seen : NULL;
 }
 
+/* What a scan needs while it is filled. */
+typedef struct {
+    pf_pool scratch;
+    pf_start_inputs inputs;
+    pf_loading *loading;
+} intake;
+
+static void begin_intake(ptyforge *job, pf_scan *scan, intake *in) {
+    *in = (intake){.scratch.context = &job->context,
+                   .inputs.random = random_for(job, scan->config, START_STREAM)};
+    in->loading = pf_begin_loading(scan, &in->scratch, &in->inputs.summary);
+}
+
 /* Returns whether it met bad frames, and stopped short. */
-static bool fill_scan(ptyforge *job, pf_scan *scan, pf_inspection *seen) {
-    pf_pool scratch = {.context = &job->context};
-    pf_start_inputs inputs = {.random = random_for(job, scan->config, START_STREAM)};
-    bool loaded = pf_read_earlier_results(scan, &scratch, &inputs) &&
-                  pf_scan_allocate(scan, job->device) &&
-                  pf_load_frames(scan, &scratch, &inputs.summary);
-    bool again = loaded && judge_frames(scan, &job->pool, inputs.summary.powers, seen);
-    if (loaded && !again && pf_start_scan(scan, &scratch, &inputs)) {
+static bool fill_scan(ptyforge *job, pf_scan *scan, intake *in, pf_inspection *seen) {
+    bool loaded = in->loading && pf_read_earlier_results(scan, &in->scratch, &in->inputs) &&
+                  pf_scan_allocate(scan, job->device) && pf_load_frames(in->loading);
+    bool again = loaded && judge_frames(scan, &job->pool, in->inputs.summary.powers, seen);
+    if (loaded && !again && pf_start_scan(scan, &in->scratch, &in->inputs)) {
         const pf_geometry *geometry = &scan->geometry;
         pf_log(&job->context, PF_LOG_INFO,
                "%s: %lld frames of %d² with %s counts; object of %lld × %lld pixels of %.4g m; %s",
@@ -190,19 +200,35 @@ static bool fill_scan(ptyforge *job, pf_scan *scan, pf_inspection *seen) {
                (long long)geometry->extent[1], geometry->pixel_m[0],
                job->device->backend->describe_plan(scan->plan));
     }
-    pf_pool_clear(&scratch);
     return again;
 }
 
-static bool fill_device(ptyforge *job, pf_inspection *seen) {
+typedef struct {
+    ptyforge *job;
+    pf_opening opened;
+} device_start;
+
+static void open_device(void *user) {
+    device_start *start = user;
+    ptyforge *job = start->job;
+    start->opened = pf_open_device(&job->comm, &job->pool, &job->config->device);
+    if (start->opened.device && job->wrap_device)
+        start->opened.device = job->wrap_device(start->opened.device);
+    job->device = start->opened.device;
+}
+
+/* `first`, unless it is NULL, reads frames while the device starts. */
+static bool plan_device(ptyforge *job, pf_loading *first, bool quietly) {
     const pf_config *config = job->config;
     int64_t count = config->scans.count;
-    pf_budget budget = {0};
-    if (seen->judged) /* loading starts over, and has told of device and memory already */
+    if (quietly)
         job->context.log_level = PF_LOG_ERROR;
-    job->device = pf_open_device(&job->comm, &job->pool, &config->device, &budget);
-    if (job->device && job->wrap_device)
-        job->device = job->wrap_device(job->device);
+    device_start start = {.job = job};
+    if (first)
+        pf_read_during(first, open_device, &start);
+    else
+        open_device(&start);
+    pf_budget budget = pf_settle_on_device(&job->comm, &job->pool, &config->device, &start.opened);
     pf_set_inside(job, true);
     if (pf_ok(&job->context))
         pf_plan_memory(job->scans, count, config, &budget, &job->memory);
@@ -211,9 +237,22 @@ static bool fill_device(ptyforge *job, pf_inspection *seen) {
     pf_log(&job->context, PF_LOG_NOTICE, "%s",
            pf_describe_memory_plan(&job->pool, job->scans, count, &budget, &job->memory));
     job->context.log_level = config->log_level;
-    bool again = false;
-    for (int64_t i = 0; i < count && pf_ok(&job->context); i++)
-        again |= fill_scan(job, &job->scans[i], &seen[i]);
+    return true;
+}
+
+static bool fill_device(ptyforge *job, pf_inspection *seen) {
+    intake in = {0};
+    if (pf_can_begin_early(job->scans))
+        begin_intake(job, job->scans, &in);
+    /* If loading starts over, it has told of device and memory already. */
+    bool planned = plan_device(job, in.loading, seen->judged), again = false;
+    for (int64_t i = 0; planned && i < job->config->scans.count && pf_ok(&job->context); i++) {
+        if (i > 0 || !in.loading)
+            begin_intake(job, &job->scans[i], &in);
+        again |= fill_scan(job, &job->scans[i], &in, &seen[i]);
+        pf_pool_clear(&in.scratch);
+    }
+    pf_pool_clear(&in.scratch);
     return pf_agree(&job->comm) && again;
 }
 

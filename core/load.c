@@ -1,14 +1,18 @@
 #include "core/load.h"
 
 #include "base/random.h"
+#include "core/host.h"
 #include "kernels/pixel.h"
 
 #include <omp.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define STAGE_BYTES (INT64_C(16) << 20)
 #define PREPARING_BYTES (INT64_C(1) << 30)
+#define EARLY_BYTES (INT64_C(1) << 30)
+#define EARLY_SHARE 64 /* of the free memory, as nothing has been planned yet */
 /* Ranks meet after each round, so that a failure on one soon stops the others. */
 enum { ROUNDS = 16, STAGES = 2, TABLED_COUNTS = 1024 };
 
@@ -18,10 +22,11 @@ typedef struct {
 } wanted_frame;
 
 /* What is kept of each frame, so that totals do not depend on threads or ranks. */
-enum { FLOOR, LIT_PIXELS, CHECKSUM, TALLIES };
+enum { FLOOR, VALID_PIXELS, LIT_PIXELS, CHECKSUM, TALLIES };
 
-typedef struct {
+struct pf_loading {
     pf_scan *scan;
+    pf_pool *pool;
     pf_frame_summary *summary;
     const wanted_frame *wanted; /* in the input's order, which is the fast way through a file */
     int threads;
@@ -30,8 +35,10 @@ typedef struct {
     double (*tallies)[TALLIES]; /* of every frame, in the input's order */
     double *lit;                /* how many frames have added to each pixel of the mean frame */
     double floor_table[TABLED_COUNTS];
-    bool too_wide; /* a count does not fit 16 bits */
-} loader;
+    bool too_wide;   /* a count does not fit 16 bits */
+    uint16_t *early; /* the first of the wanted frames, packed before there was a device */
+    int64_t early_frames;
+};
 
 static int loading_threads(const pf_scan *scan) {
     return (int)pf_clamp(PREPARING_BYTES / pf_prepare_bytes(&scan->recipe), 1,
@@ -46,34 +53,6 @@ static int64_t stage_frames(const pf_scan *scan) {
 int64_t pf_loading_bytes(const pf_scan *scan) {
     return loading_threads(scan) * pf_prepare_bytes(&scan->recipe) +
            STAGES * stage_frames(scan) * scan->stream_spec.area * (int64_t)sizeof(float);
-}
-
-/* Returns whether every count fits. */
-static bool pack_run(const float *counts, int64_t length, bool compact, void *frame, int64_t at) {
-    int misfits = 0;
-    for (int64_t i = 0; !compact && i < length; i++)
-        ((float *)frame)[at + i] = counts[i];
-    for (int64_t i = 0; compact && i < length; i++) {
-        float bounded = PF_MIN(counts[i], PF_MASKED_16 - 1);
-        int whole = (int)bounded; /* PF_MASKED wraps round to PF_MASKED_16 */
-        misfits |= (float)whole != counts[i];
-        ((uint16_t *)frame)[at + i] = (uint16_t)whole;
-    }
-    return !misfits;
-}
-
-/* Rolls the beam to pixel 0, where the transform has it. */
-static bool pack_frame(const pf_scan *scan, const float *counts, void *frame) {
-    static const int unmoved[2];
-    const int *center = scan->geometry.near_field ? unmoved : scan->recipe.center;
-    int64_t side = scan->geometry.side, right = side - center[1];
-    bool compact = scan->stream.compact, fits = true;
-    for (int64_t y = 0; y < side; y++) {
-        const float *row = counts + (y + center[0]) % side * side;
-        fits &= pack_run(row + center[1], right, compact, frame, y * side);
-        fits &= pack_run(row, center[1], compact, frame, y * side + right);
-    }
-    return fits;
 }
 
 /* I − I ln I + ln I!, which kernels leave out of the Poisson cost. */
@@ -94,7 +73,7 @@ static uint32_t checksum_of(const float *counts, int64_t area, int64_t number) {
     return sum * (2 * (uint32_t)number + 1);
 }
 
-static void measure_frame(loader *load, const float *counts, wanted_frame frame) {
+static void measure_frame(pf_loading *load, const float *counts, wanted_frame frame) {
     enum { LANES = 8 }; /* separate sums, so that the loop can be vectorized */
     const pf_scan *scan = load->scan;
     int64_t area = scan->stream_spec.area;
@@ -119,7 +98,7 @@ static void measure_frame(loader *load, const float *counts, wanted_frame frame)
     load->tallies[frame.number][FLOOR] = floor;
     load->tallies[frame.number][LIT_PIXELS] = lit;
     load->tallies[frame.number][CHECKSUM] = checksum_of(counts, area, frame.number);
-    scan->sums[frame.place] = (double)(area - masked);
+    load->tallies[frame.number][VALID_PIXELS] = (double)(area - masked);
     if (load->summary->moments) {
         double *moments = load->summary->moments[frame.number];
         moments[0] = moments[1] = moments[2] = 0;
@@ -127,8 +106,56 @@ static void measure_frame(loader *load, const float *counts, wanted_frame frame)
     }
 }
 
+/* Reads, measures and packs a wanted frame, with the beam at pixel 0 where the transform has it.
+ * Returns false if a count does not fit. */
+static bool take_frame(pf_loading *load, int64_t i, bool compact, void *packed) {
+    static const int unmoved[2];
+    const pf_scan *scan = load->scan;
+    char *scratch = load->scratch + omp_get_thread_num() * pf_prepare_bytes(&scan->recipe);
+    const float *counts =
+        pf_ok(scan->comm->context)
+            ? pf_prepare_frame(scan->source, &scan->recipe, load->wanted[i].number, scratch)
+            : NULL;
+    if (!counts)
+        return true;
+    measure_frame(load, counts, load->wanted[i]);
+    return pf_pack_frame(counts, scan->geometry.side,
+                         scan->geometry.near_field ? unmoved : scan->recipe.center, compact,
+                         packed);
+}
+
+static int64_t early_bytes(const pf_scan *scan) {
+    return PF_MIN(pf_host_memory("") / scan->comm->node.ranks / EARLY_SHARE, EARLY_BYTES);
+}
+
+bool pf_can_begin_early(const pf_scan *scan) {
+    int threads = loading_threads(scan);
+    return threads > 1 && threads * pf_prepare_bytes(&scan->recipe) <= early_bytes(scan);
+}
+
+void pf_read_during(pf_loading *load, void (*slow_step)(void *user), void *user) {
+    const pf_scan *scan = load->scan;
+    int64_t area = scan->stream_spec.area;
+    int64_t room =
+        PF_MIN(early_bytes(scan) / (area * (int64_t)sizeof *load->early), scan->stream_spec.frames);
+    load->early = PF_NEW(load->pool, uint16_t, room * area);
+    atomic_bool over = !load->early, too_wide = false;
+    _Atomic int64_t next = 0;
+#pragma omp parallel num_threads(load->threads)
+    if (omp_get_thread_num() == 0) {
+        slow_step(user);
+        over = true;
+    } else {
+        for (int64_t i; !over && !too_wide && (i = next++) < room;)
+            if (!take_frame(load, i, true, load->early + i * area))
+                too_wide = true;
+    }
+    load->early_frames = PF_MIN(next, room);
+    load->too_wide = too_wide;
+}
+
 /* An evicted frame is written straight to its home; a resident one waits in the stage. */
-static void *packed_at(const loader *load, char *stage, pf_range run, int64_t i) {
+static void *packed_at(const pf_loading *load, char *stage, pf_range run, int64_t i) {
     pf_memory memory;
     void *home = pf_stream_counts_of(&load->scan->stream, load->wanted[i].place, &memory);
     return memory == PF_ON_HOST
@@ -136,7 +163,7 @@ static void *packed_at(const loader *load, char *stage, pf_range run, int64_t i)
                : stage + (i - run.begin) * pf_stream_count_bytes(&load->scan->stream);
 }
 
-static void add_to_mean_frame(loader *load, char *stage, pf_range run) {
+static void add_to_mean_frame(pf_loading *load, char *stage, pf_range run) {
     const pf_scan *scan = load->scan;
     for (int64_t i = run.begin; i < run.end; i++) {
         const void *packed = packed_at(load, stage, run, i);
@@ -150,22 +177,19 @@ static void add_to_mean_frame(loader *load, char *stage, pf_range run) {
 }
 
 /* Loads a run that fits one stage, while the other stage is being uploaded. */
-static void load_run(loader *load, pf_range run) {
+static void load_run(pf_loading *load, pf_range run) {
     pf_scan *scan = load->scan;
     pf_device *device = scan->device;
     char *stage = load->stages[load->stages_used++ % STAGES];
     bool too_wide = false;
 #pragma omp parallel for num_threads(load->threads) schedule(dynamic) reduction(| : too_wide)
     for (int64_t i = run.begin; i < run.end; i++) {
-        char *scratch = load->scratch + omp_get_thread_num() * pf_prepare_bytes(&scan->recipe);
-        const float *counts =
-            pf_ok(scan->comm->context)
-                ? pf_prepare_frame(scan->source, &scan->recipe, load->wanted[i].number, scratch)
-                : NULL;
-        if (counts) {
-            measure_frame(load, counts, load->wanted[i]);
-            too_wide |= !pack_frame(scan, counts, packed_at(load, stage, run, i));
-        }
+        void *packed = packed_at(load, stage, run, i);
+        if (i < load->early_frames)
+            memcpy(packed, load->early + i * scan->stream_spec.area,
+                   (size_t)pf_stream_count_bytes(&scan->stream));
+        else
+            too_wide |= !take_frame(load, i, scan->stream.compact, packed);
     }
     load->too_wide = too_wide;
     if (load->lit && pf_ok(scan->comm->context))
@@ -180,8 +204,14 @@ static void load_run(loader *load, pf_range run) {
     }
 }
 
+static void forget_frames(pf_loading *load) {
+    load->early_frames = load->scan->source->markers = 0;
+    for (int64_t i = 0; load->lit && i < load->scan->stream_spec.area; i++)
+        load->lit[i] = load->summary->mean_frame[i] = 0;
+}
+
 /* Counts are tried at 16 bits. At the first that does not fit, loading starts over with floats. */
-static void load_all(loader *load) {
+static void load_all(pf_loading *load) {
     pf_scan *scan = load->scan;
     pf_context *context = scan->comm->context;
     int64_t frames = scan->stream_spec.frames, done = 0;
@@ -189,27 +219,28 @@ static void load_all(loader *load) {
     for (int round = 1; round <= ROUNDS && pf_agree(scan->comm); round++)
         while (done < frames * round / ROUNDS && pf_ok(context)) {
             pf_range run = {done, PF_MIN(done + load->stage_frames, frames)};
-            load_run(load, run);
+            if (!load->too_wide)
+                load_run(load, run);
             done = run.end;
             if (!load->too_wide)
                 continue;
             pf_stream_hold_counts(&scan->stream, false);
-            done = scan->source->markers = 0;
-            for (int64_t i = 0; load->lit && i < scan->stream_spec.area; i++)
-                load->lit[i] = load->summary->mean_frame[i] = 0;
+            forget_frames(load);
+            load->too_wide = false;
+            done = 0;
         }
     scan->device->backend->finish(scan->device, PF_UPLOAD);
 }
 
-static void conclude(loader *load) {
+static void conclude(pf_loading *load) {
     pf_scan *scan = load->scan;
     pf_frame_summary *summary = load->summary;
     int64_t frames = scan->geometry.frames, own = scan->model.frames, area = scan->stream_spec.area;
-    pf_device_copy_now(scan->device, scan->model.sums + PF_SUM_VALID * own, scan->sums,
-                       own * (int64_t)sizeof(double));
     double pixels[] = {0, (double)scan->source->markers}; /* valid, and masked by their value */
     for (int64_t i = 0; i < own; i++)
-        pixels[0] += scan->sums[i];
+        pixels[0] += scan->sums[i] = load->tallies[pf_frame_number(scan, i)][VALID_PIXELS];
+    pf_device_copy_now(scan->device, scan->model.sums + PF_SUM_VALID * own, scan->sums,
+                       own * (int64_t)sizeof(double));
     pf_sum(scan->comm, pixels, PF_COUNT(pixels));
     pf_sum(scan->comm, summary->powers, frames);
     pf_sum(scan->comm, *load->tallies, TALLIES * frames);
@@ -265,7 +296,7 @@ static const wanted_frame *list_wanted(const pf_scan *scan, pf_pool *pool) {
     return wanted;
 }
 
-bool pf_load_frames(pf_scan *scan, pf_pool *pool, pf_frame_summary *summary) {
+pf_loading *pf_begin_loading(pf_scan *scan, pf_pool *pool, pf_frame_summary *summary) {
     int64_t frames = scan->geometry.frames, area = scan->stream_spec.area;
     bool wants_mean = scan->config->illumination.model == PF_STXM_MODEL;
     bool wants_moments = scan->config->sample.model == PF_STXM_MODEL;
@@ -274,26 +305,37 @@ bool pf_load_frames(pf_scan *scan, pf_pool *pool, pf_frame_summary *summary) {
         wants_moments ? pf_alloc(pool, frames, sizeof *summary->moments) : NULL,
         PF_NEW(pool, double, frames),
     };
-    loader load = {
+    pf_loading *load = PF_NEW(pool, pf_loading, 1);
+    if (!load)
+        return NULL;
+    *load = (pf_loading){
         .scan = scan,
+        .pool = pool,
         .summary = summary,
         .wanted = list_wanted(scan, pool),
         .threads = loading_threads(scan),
         .stage_frames = stage_frames(scan),
         .scratch = PF_NEW(pool, char, loading_threads(scan) * pf_prepare_bytes(&scan->recipe)),
-        .tallies = pf_alloc(pool, frames, sizeof *load.tallies),
+        .tallies = pf_alloc(pool, frames, sizeof *load->tallies),
         .lit = wants_mean ? PF_NEW(pool, double, area) : NULL,
     };
     for (int count = 0; count < TABLED_COUNTS; count++)
-        load.floor_table[count] = poisson_floor(count);
+        load->floor_table[count] = poisson_floor(count);
+    return pf_ok(pool->context) ? load : NULL;
+}
+
+bool pf_load_frames(pf_loading *load) {
+    pf_scan *scan = load->scan;
+    pf_context *context = scan->comm->context;
     for (int i = 0; i < STAGES; i++)
-        load.stages[i] = pf_device_alloc(scan->device, PF_ON_HOST,
-                                         load.stage_frames * area * (int64_t)sizeof(float));
-    if (pf_ok(pool->context))
-        load_all(&load);
-    if (pf_ok(pool->context))
-        conclude(&load);
+        load->stages[i] =
+            pf_device_alloc(scan->device, PF_ON_HOST,
+                            load->stage_frames * scan->stream_spec.area * (int64_t)sizeof(float));
+    if (pf_ok(context))
+        load_all(load);
+    if (pf_ok(context))
+        conclude(load);
     for (int i = 0; i < STAGES; i++)
-        pf_device_free(scan->device, load.stages[i]);
-    return pf_ok(pool->context);
+        pf_device_free(scan->device, load->stages[i]);
+    return pf_ok(context);
 }

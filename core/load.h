@@ -17,5 +17,17 @@ int64_t pf_loading_bytes(const pf_scan *scan);
 bool pf_conclude_statistics(pf_scan *scan, const double *powers, double valid_pixels,
                             double markers);
 
-/* Collective. Also fills in the scan's statistics. The summary lives in `pool`. */
-bool pf_load_frames(pf_scan *scan, pf_pool *pool, pf_frame_summary *summary);
+typedef struct pf_loading pf_loading;
+
+/* For a scan that has been surveyed; NULL after a failure. It and the summary's arrays live in
+ * `pool`. */
+pf_loading *pf_begin_loading(pf_scan *scan, pf_pool *pool, pf_frame_summary *summary);
+
+/* Whether there are threads and memory to spare for loading before the memory has been planned. */
+bool pf_can_begin_early(const pf_scan *scan);
+
+/* Takes the step on this thread, while the others get ahead with the frames. */
+void pf_read_during(pf_loading *load, void (*slow_step)(void *user), void *user);
+
+/* Collective, once the scan is allocated. Fills in the summary and the scan's statistics. */
+bool pf_load_frames(pf_loading *load);

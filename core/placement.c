@@ -116,8 +116,7 @@ static void announce(pf_comm *comm, pf_pool *pool, const char *choice) {
         pf_log(comm->context, PF_LOG_NOTICE, "device: %s", lines + (size_t)rank * sizeof line);
 }
 
-pf_device *pf_open_device(pf_comm *comm, pf_pool *pool, const pf_device_config *config,
-                          pf_budget *budget) {
+pf_opening pf_open_device(const pf_comm *comm, pf_pool *pool, const pf_device_config *config) {
     pf_context *context = comm->context;
     pf_gpu_list list = {0};
     if (config->type != PF_CPU_DEVICE && pf_ok(context))
@@ -139,18 +138,23 @@ pf_device *pf_open_device(pf_comm *comm, pf_pool *pool, const pf_device_config *
     }
     if (!device && pf_ok(context))
         device = pf_cpu_open(context);
+    return (pf_opening){device, index >= 0, list.gpus[PF_MAX(index, 0)], reason};
+}
 
+pf_budget pf_settle_on_device(pf_comm *comm, pf_pool *pool, const pf_device_config *config,
+                              const pf_opening *opened) {
+    pf_device *device = opened->device;
     /* The gathering also holds every rank back until all contexts have taken their memory. */
     if (comm->size > 1) {
-        comm->node.gpu_sharers = count_sharers(comm, pool, index < 0 ? NULL : &list.gpus[index]);
+        comm->node.gpu_sharers = count_sharers(comm, pool, opened->is_gpu ? &opened->gpu : NULL);
         warn_of_sharing(comm);
     }
     if (!device)
-        return NULL;
-    *budget = make_budget(comm, config, device->name, device->is_gpu,
-                          device->is_gpu ? pf_gpu_free_memory(device) : 0);
-    device->limit = budget->device_bytes;
+        return (pf_budget){0};
+    pf_budget budget = make_budget(comm, config, device->name, opened->is_gpu,
+                                   opened->is_gpu ? pf_gpu_free_memory(device) : 0);
+    device->limit = budget.device_bytes;
     device->backend->leave(device);
-    announce(comm, pool, pf_format(pool, "%s, %s", device->name, reason));
-    return device;
+    announce(comm, pool, pf_format(pool, "%s, %s", device->name, opened->reason));
+    return budget;
 }

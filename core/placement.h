@@ -17,11 +17,21 @@ typedef struct {
  * a process keeps an exclusive one that it has. */
 int pf_choose_gpu(const pf_gpu_list *list, int node_rank);
 
-/* Collective. Returns the device, which the caller must close even after a failure, or NULL. */
-pf_device *pf_open_device(pf_comm *comm, pf_pool *pool, const pf_device_config *config,
-                          pf_budget *budget);
+typedef struct {
+    pf_device *device; /* the caller must close it, even after a failure; may be NULL */
+    bool is_gpu;
+    pf_gpu gpu; /* which one, if so */
+    const char *reason;
+} pf_opening;
 
-/* The budget that pf_open_device() would most likely give, without starting CUDA. */
+/* Starting CUDA takes a good part of a second. No other rank is involved. */
+pf_opening pf_open_device(const pf_comm *comm, pf_pool *pool, const pf_device_config *config);
+
+/* Collective: shares out the memory among the ranks on a device, and tells of their choices. */
+pf_budget pf_settle_on_device(pf_comm *comm, pf_pool *pool, const pf_device_config *config,
+                              const pf_opening *opened);
+
+/* The budget that pf_settle_on_device() would most likely give, without starting CUDA. */
 pf_budget pf_foresee_budget(const pf_comm *comm, pf_pool *pool, const pf_device_config *config);
 
 /* Collective: finds how many ranks will share this rank's GPU, without opening it. */

@@ -1,6 +1,7 @@
 #include "core/prepare.h"
 
 #include "base/limits.h"
+#include "kernels/pixel.h"
 
 #include <omp.h>
 
@@ -206,4 +207,30 @@ const float *pf_prepare_frame(pf_source *source, const pf_recipe *recipe, int64_
         for (int64_t x = 0; x < recipe->side; x++)
             prepared[y * recipe->side + x] = binned_pixel(recipe, counts, y, x);
     return prepared;
+}
+
+/* Returns whether every count fits. */
+static bool pack_run(const float *counts, int64_t length, bool compact, void *frame, int64_t at) {
+    int misfits = 0;
+    for (int64_t i = 0; !compact && i < length; i++)
+        ((float *)frame)[at + i] = counts[i];
+    for (int64_t i = 0; compact && i < length; i++) {
+        float bounded = PF_MIN(counts[i], PF_MASKED_16 - 1);
+        int whole = (int)bounded; /* PF_MASKED wraps round to PF_MASKED_16 */
+        misfits |= (float)whole != counts[i];
+        ((uint16_t *)frame)[at + i] = (uint16_t)whole;
+    }
+    return !misfits;
+}
+
+bool pf_pack_frame(const float *counts, int64_t side, const int origin[2], bool compact,
+                   void *frame) {
+    int64_t right = side - origin[1];
+    bool fits = true;
+    for (int64_t y = 0; y < side; y++) {
+        const float *row = counts + (y + origin[0]) % side * side;
+        fits &= pack_run(row + origin[1], right, compact, frame, y * side);
+        fits &= pack_run(row, origin[1], compact, frame, y * side + right);
+    }
+    return fits;
 }

@@ -1,4 +1,4 @@
-/* From a detector's frame to the square that the engines get: centre, crop, orient, bin. */
+/* From a detector's frame to the square that the engines get: centre, crop, orient, bin, pack. */
 #pragma once
 
 #include "core/comm.h"
@@ -21,6 +21,11 @@ int64_t pf_prepare_bytes(const pf_recipe *recipe);
 /* Returns the (side, side) counts, within `scratch`; NULL after a failure. */
 const float *pf_prepare_frame(pf_source *source, const pf_recipe *recipe, int64_t frame,
                               void *scratch);
+
+/* Stores the counts in 16 bits or as floats, with `origin` rolled to pixel 0. Returns whether they
+ * fit. */
+bool pf_pack_frame(const float *counts, int64_t side, const int origin[2], bool compact,
+                   void *frame);
 
 /* Adds the valid counts' Σ I, Σ I y and Σ I x to `moments`. */
 void pf_add_moments_of_frame(const float *counts, int64_t rows, int64_t columns, double moments[3]);
