@@ -19,6 +19,7 @@ typedef struct {
 
 static bool can_fuse(const pf_plan_spec *spec, bool for_line_pass, int shared_memory) {
     return spec->fusion != PF_NO_FUSION && !spec->near_field &&
+           spec->probe_modes * spec->object_modes <= LARGEST_GRID &&
            pf_cuda_lines_fit(spec, for_line_pass, shared_memory);
 }
 

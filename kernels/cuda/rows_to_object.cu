@@ -18,7 +18,7 @@ struct Lines {
 
     pf_complex rooms[COUNT][Room::place(N)];
     struct __align__(8) {
-        int probe, column;
+        unsigned probe, column;
     }
     starts[COUNT];
 
@@ -39,7 +39,7 @@ struct Crossing {
 
     struct Line {
         int64_t frame;
-        int column;
+        unsigned column;
         pf_row row;
     };
 
@@ -47,7 +47,8 @@ struct Crossing {
         int64_t frame = frames.begin + index / modes - task.block.first;
         pf_corner corner = task.model.corners[task.block.first + frame];
         int mode = index % modes * task.model.object_modes + blockIdx.y;
-        return {frame, corner.x, pf_row_at(&task, frame, mode, static_cast<int>(y - corner.y))};
+        return {frame, static_cast<unsigned>(corner.x),
+                pf_row_at(&task, frame, mode, static_cast<int>(y - corner.y))};
     }
 };
 
@@ -129,7 +130,7 @@ __global__ void __launch_bounds__(THREADS, BLOCKS)
         Shape::Room::meet();
         store_points(lines.rooms[own] + t, ALONG, points);
         if (t == 0)
-            lines.starts[own] = {static_cast<int>(row.probe), column};
+            lines.starts[own] = {static_cast<unsigned>(row.probe), column};
         __syncthreads();
         add_lines(lines, crossing.count - done, task.model.probe, sums, weights);
     }
