@@ -144,7 +144,7 @@ void pf_read_during(pf_loading *load, void (*slow_step)(void *user), void *user)
 #pragma omp parallel num_threads(load->threads)
     if (omp_get_thread_num() == 0) {
         slow_step(user);
-        over = true;
+        atomic_store(&over, true);
     } else {
         for (int64_t i; !over && !too_wide && (i = next++) < room;)
             if (!take_frame(load, i, true, load->early + i * area))
