@@ -1,6 +1,7 @@
 /* Gathering and scattering on random data: patches cpu|cuda
  *
- * A device's results must match the definitions, which are worked out here pixel by pixel. */
+ * A device's results must be each other's adjoints, and match the definitions, which are worked out
+ * here pixel by pixel. */
 #include "check.h"
 #include "random_task.h"
 
@@ -61,8 +62,10 @@ static pf_patch_op random_op(int side, int width, int frames) {
     };
 }
 
-/* One pixel of a patch is gathered, and its term scattered through the same taps. */
-static void work_out_pixel(const pf_patch_op *op, int plane, int64_t frame, int64_t y, int64_t x) {
+/* One pixel of a patch is gathered, and its term scattered through the same taps. Returns the term.
+ */
+static pf_complex work_out_pixel(const pf_patch_op *op, int plane, int64_t frame, int64_t y,
+                                 int64_t x) {
     const pf_placement *at = &op->placements[op->first + frame];
     int64_t corner = pf_field_row(op, plane, at->corner.y + y) + at->corner.x + x;
     pf_complex patch = {0}, term = {0};
@@ -89,13 +92,26 @@ static void work_out_pixel(const pf_patch_op *op, int plane, int64_t frame, int6
             if (plane == 0)
                 op->target.weight[pixel] += at->spread[0][i] * at->spread[1][j] * light;
         }
+    return term;
 }
 
-static void work_out(const pf_patch_op *op) {
-    for (int64_t patch = 0; patch < PLANES * op->count; patch++)
-        for (int y = 0; y < op->side; y++)
-            for (int x = 0; x < op->side; x++)
-                work_out_pixel(op, (int)(patch % PLANES), patch / PLANES, y, x);
+/* Returns the terms, laid out like the patches. */
+static const float *work_out(const pf_patch_op *op) {
+    pf_complex *terms = PF_NEW(&pool, pf_complex, PLANES * op->count * op->side * op->side);
+    for (int plane = 0; plane < PLANES; plane++)
+        for (int64_t frame = 0; frame < op->count; frame++)
+            for (int y = 0; y < op->side; y++)
+                for (int x = 0; x < op->side; x++)
+                    terms[pf_patch_row(op, plane, frame, y) + x] =
+                        work_out_pixel(op, plane, frame, y, x);
+    return &terms->re;
+}
+
+static double dot(const float *a, const float *b, int64_t count) {
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        sum += (double)a[i] * b[i];
+    return sum;
 }
 
 static void check(int side, int width, int frames, bool less_estimate) {
@@ -120,11 +136,15 @@ static void check(int side, int width, int frames, bool less_estimate) {
     const float *sum = fetch(&task, &pool, op.target.sum, 4 * in_field);
     const float *weight = fetch(&task, &pool, op.target.weight, 4 * plane);
 
-    work_out(&host);
+    double scattered =
+        dot(sum, &host.field->re, in_field) - dot(&host.target.sum->re, &host.field->re, in_field);
+    const float *terms = work_out(&host);
     assert_string_equal(pf_failure_message(&context), "");
     assert_at_most(distance_between(patches, &host.patches->re, in_patches), TOLERANCE);
     assert_at_most(distance_between(sum, &host.target.sum->re, in_field), TOLERANCE);
     assert_at_most(distance_between(weight, host.target.weight, plane), TOLERANCE);
+    assert_at_most(fabs(scattered - dot(patches, terms, in_patches)),
+                   TOLERANCE * sqrt(dot(patches, patches, in_patches)));
     pf_pool_clear(&pool);
 }
 
