@@ -204,7 +204,8 @@ static void load_run(pf_loading *load, pf_range run) {
     }
 }
 
-static void forget_frames(pf_loading *load) {
+static void start_over_with_floats(pf_loading *load) {
+    pf_stream_hold_counts(&load->scan->stream, false);
     load->early_frames = load->scan->source->markers = 0;
     for (int64_t i = 0; load->lit && i < load->scan->stream_spec.area; i++)
         load->lit[i] = load->summary->mean_frame[i] = 0;
@@ -215,19 +216,17 @@ static void load_all(pf_loading *load) {
     pf_scan *scan = load->scan;
     pf_context *context = scan->comm->context;
     int64_t frames = scan->stream_spec.frames, done = 0;
-    pf_stream_hold_counts(&scan->stream, true);
+    if (load->too_wide)
+        start_over_with_floats(load);
+    else
+        pf_stream_hold_counts(&scan->stream, true);
     for (int round = 1; round <= ROUNDS && pf_agree(scan->comm); round++)
         while (done < frames * round / ROUNDS && pf_ok(context)) {
             pf_range run = {done, PF_MIN(done + load->stage_frames, frames)};
-            if (!load->too_wide)
-                load_run(load, run);
-            done = run.end;
-            if (!load->too_wide)
-                continue;
-            pf_stream_hold_counts(&scan->stream, false);
-            forget_frames(load);
-            load->too_wide = false;
-            done = 0;
+            load_run(load, run);
+            done = load->too_wide ? 0 : run.end;
+            if (load->too_wide)
+                start_over_with_floats(load);
         }
     scan->device->backend->finish(scan->device, PF_UPLOAD);
 }
@@ -237,8 +236,10 @@ static void conclude(pf_loading *load) {
     pf_frame_summary *summary = load->summary;
     int64_t frames = scan->geometry.frames, own = scan->model.frames, area = scan->stream_spec.area;
     double pixels[] = {0, (double)scan->source->markers}; /* valid, and masked by their value */
-    for (int64_t i = 0; i < own; i++)
-        pixels[0] += scan->sums[i] = load->tallies[pf_frame_number(scan, i)][VALID_PIXELS];
+    for (int64_t i = 0; i < own; i++) {
+        scan->sums[i] = load->tallies[pf_frame_number(scan, i)][VALID_PIXELS];
+        pixels[0] += scan->sums[i];
+    }
     pf_device_copy_now(scan->device, scan->model.sums + PF_SUM_VALID * own, scan->sums,
                        own * (int64_t)sizeof(double));
     pf_sum(scan->comm, pixels, PF_COUNT(pixels));
