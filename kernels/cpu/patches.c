@@ -121,9 +121,10 @@ void pf_cpu_scatter(pf_plan *plan, const pf_patch_op *op) {
         return;
     pf_range rows = op->touched[0];
     float *light = plan->workers->moments;
-    pf_cpu_map(plan->device, PF_LIGHT,
-               &(pf_field_op){1, op->side, op->side, .a = op->probe, .reals_out = light,
-                              .layers = op->probe_modes});
+    if (op->less_estimate || op->target.weight)
+        pf_cpu_map(plan->device, PF_LIGHT,
+                   &(pf_field_op){1, op->side, op->side, .a = op->probe, .reals_out = light,
+                                  .layers = op->probe_modes});
 #pragma omp parallel num_threads(plan->worker_count) if (op->count > 1)
     {
 #pragma omp for
