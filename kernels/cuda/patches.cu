@@ -109,8 +109,7 @@ __global__ void __launch_bounds__(Tile<Width>::THREADS)
             to[k * op.side] = sums[k];
 }
 
-// ---- Scattering: a block owns a tile of the object, and adds the frames that touch it in order
-// ----
+// ---- Scattering: a block owns a tile of the object, and adds its frames in order ----
 
 // A frame that touches the tile, and where in it lies the first pixel that the taps reach.
 struct __align__(16) Hit {
