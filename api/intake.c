@@ -7,6 +7,7 @@
 #include "api/load.h"
 #include "api/reload.h"
 #include "api/validate.h"
+#include "core/resources/device_choice.h"
 
 #include <stdio.h>
 
@@ -129,14 +130,27 @@ static void wait_for_frames(ptyforge *job) {
             pf_keep_up(job);
 }
 
+/* Starting CUDA takes a good part of a second, which the first frames should not wait for. Its
+ * context outlives the device. A job that cannot have its device also fails before the scan. */
+static void start_device_early(ptyforge *job) {
+    pf_pool pool = {.context = &job->context};
+    pf_device *device = pf_open_device(&job->comm, &pool, &job->config->device).device;
+    if (device)
+        pf_device_close(device);
+    pf_pool_clear(&pool);
+    pf_check_all_ranks(&job->comm);
+}
+
 static void begin(ptyforge *job) {
     job->first_config = job->config;
     job->log_filter = PF_NOTED_LINES;
     if (!job->takes_snapshot)
         pf_start_watching(job);
+    if (!job->live)
+        return;
     /* A checkpoint is from after the scan's end, so the job goes straight there. */
-    if (job->live)
-        job->live->awaits_end = pf_find_checkpoint(job);
+    job->live->awaits_end = pf_find_checkpoint(job);
+    start_device_early(job);
 }
 
 /* A caller that adds frames may have only blank ones so far, and can try again with more. */

@@ -15,12 +15,16 @@ from scans import SCANS, Config, Scan, prepare
 
 SCANS |= {"medium128": Scan(4000, 128, 1), "long16": Scan(100000, 16, 1)}
 FLUSH_SECONDS = 0.01
+HEAD_START_SECONDS = 1.5  # as at a beamline, the program is started before the scan
 AXES = {"slow": "y", "fast": "x"}
 
 
-def live_config(path: Path, live: Path, iterations: int) -> Config:
+def live_config(path: Path, live: Path, engine: str) -> Config:
     config: Config = json.loads(path.read_text())
-    config["engines"]["engine"] |= {"numiter": iterations, "numiter_contiguous": 1}
+    config["engines"]["engine"] |= {"numiter": 20, "numiter_contiguous": 1}
+    if engine == "recipe":
+        del config["engines"]
+        config["scans"]["scan"]["subpixel"] = True
     data = config["scans"]["scan"]["data"]
     data["name"] = "SwmrLoader"
     data["intensities"] = {"file": str(live), "key": "frames", "live_key": "key"}
@@ -62,29 +66,31 @@ def write(scan: Any, chunks: list[bytes], path: Path, rate: float) -> float:
         return count / (time.monotonic() - started)
 
 
-def measure(options: argparse.Namespace, rate: float) -> list[str]:
-    plain = prepare(options.scan, "LSQML", options.folder)
+def measure(options: argparse.Namespace, engine: str, rate: float) -> list[str]:
+    plain = prepare(options.scan, engine, options.folder)
     with (
         tempfile.TemporaryDirectory(dir=options.folder) as folder,
         h5py.File(options.folder / f"{options.scan}.h5") as scan,
     ):
         chunks = compress(scan["frames"][()])
         live, config = Path(folder, "live.h5"), Path(folder, "live.json")
-        config.write_text(json.dumps(live_config(plain, live, options.iterations)))
+        config.write_text(json.dumps(live_config(plain, live, engine)))
         command = [options.program, "run", config, "--json", "--device", options.device]
         command += ["-o", Path(folder, "live.ptyr"), "--set", "verbose_level=critical"]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as run:
+            time.sleep(HEAD_START_SECONDS)
             reached = write(scan, chunks, live, rate)
             report = json.loads(run.communicate()[0])["live"]
     times = [f"{1e3 * report[name]:.0f}" for name in ("mean_join", "mean_delay", "longest_delay")]
-    return [f"{reached:.0f}", *(str(report[name]) for name in ("joins", "reloads")), *times]
+    counts = [str(report[name]) for name in ("iterations", "joins", "reloads")]
+    return [engine, f"{reached:.0f}", *counts, *times]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scan", choices=SCANS, default="plain128")
     parser.add_argument("--rates", nargs="+", type=float, default=[1000, 10000])
-    parser.add_argument("--iterations", type=int, default=100, help="of LSQML, after the scan")
+    parser.add_argument("--engines", nargs="+", default=["LSQML", "recipe"])
     parser.add_argument("--device", default="cuda")
     parser.add_argument(
         "--program", type=Path, default=Path(__file__).parents[1] / "build/ptyforge"
@@ -93,10 +99,11 @@ def main() -> None:
         "--folder", type=Path, default=Path(tempfile.gettempdir()) / "ptyforge-bench"
     )
     options = parser.parse_args()
-    print("| Frames a second | Joins | Reloads | A join | Mean delay | Longest delay |")
-    print("|---" * 6 + "|")
-    for rate in options.rates:
-        print("| " + " | ".join(measure(options, rate)) + " |", flush=True)
+    print("| Engine | Frames/s | Iterations | Joins | Reloads | A join | Mean delay | Longest |")
+    print("|---" * 8 + "|")
+    for engine in options.engines:
+        for rate in options.rates:
+            print("| " + " | ".join(measure(options, engine, rate)) + " |", flush=True)
 
 
 if __name__ == "__main__":
