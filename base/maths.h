@@ -129,3 +129,17 @@ typedef struct {
 PF_INLINE int64_t pf_image_size(const pf_image *image) {
     return image->planes * image->rows * image->columns;
 }
+
+PF_INLINE pf_image pf_plane_of(const pf_image *image, int64_t plane) {
+    pf_image part = {image->data + plane * image->rows * image->columns, 1, image->rows,
+                     image->columns};
+    return part;
+}
+
+/* Σ |z|² over all pixels of all planes. */
+PF_INLINE double pf_image_power(pf_image image) {
+    double power = 0;
+    for (int64_t i = 0; i < pf_image_size(&image); i++)
+        power += pf_norm(image.data[i]);
+    return power;
+}

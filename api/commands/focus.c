@@ -12,9 +12,7 @@ enum { LARGEST_PROBE = 4096 };
 static bool check_probe(pf_context *context, const char *path, const pf_storage *probe,
                         double wavelength_m) {
     const pf_image *image = &probe->image;
-    double power = 0;
-    for (int64_t i = 0; i < pf_image_size(image); i++)
-        power += pf_norm(image->data[i]);
+    double power = pf_image_power(*image);
     if (image->rows != image->columns || image->rows > LARGEST_PROBE)
         return pf_fail(context, PF_BAD_DATA,
                        "the probe of %s has %lld × %lld pixels; allowed: a square of at most %d",

@@ -43,10 +43,7 @@ static bool read_result(pf_pool *pool, const char *path, int index, pf_object_pa
     pf_storage *object = &result.scan.object;
     if (!pf_read_reconstruction(pool, path, NULL, &result))
         return false;
-    double power = 0;
-    for (int64_t i = 0; i < pf_image_size(&object->image); i++)
-        power += pf_norm(object->image.data[i]);
-    if (!isfinite(power))
+    if (!isfinite(pf_image_power(object->image)))
         return pf_fail(pool->context, PF_BAD_DATA, "the object of %s is not finite", path);
     for (int axis = 0; axis < 2; axis++) {
         if (!(object->pixel_m[axis] > 0 && isfinite(object->pixel_m[axis])))

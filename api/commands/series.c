@@ -31,9 +31,7 @@ pf_scan_figures pf_figures_of(ptyforge *job) {
                              &figures.misfit_to_noise, 1);
     pf_pool_clear(&pool);
     pf_image probe = probe_of(job, 0).image;
-    figures.probe_power = probe.data ? 0 : NAN;
-    for (int64_t i = 0; probe.data && i < pf_image_size(&probe); i++)
-        figures.probe_power += pf_norm(probe.data[i]);
+    figures.probe_power = probe.data ? pf_image_power(probe) : NAN;
     return figures;
 }
 

@@ -33,9 +33,7 @@ static bool open_beam(pf_pool *pool, const pf_storage *probe, double wavelength_
                   {PF_NEW(pool, double, side), PF_NEW(pool, double, side)}};
     if (!pf_ok(pool->context))
         return false;
-    double power = 0;
-    for (int64_t i = 0; i < pf_image_size(image); i++)
-        power += pf_norm(image->data[i]);
+    double power = pf_image_power(*image);
     for (int64_t i = 0; i < pf_image_size(image); i++) {
         int64_t mode = i / (inner * inner), y = i / inner % inner, x = i % inner;
         out->spectrum.data[(mode * side + start + y) * side + start + x] =

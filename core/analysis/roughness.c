@@ -43,12 +43,6 @@ pf_roughness pf_measure_roughness(const pf_unknown *object) {
                           sums[INTENSITY] / sums[PIXELS]};
 }
 
-double pf_dose_on(const pf_unknown *object) {
-    const pf_geometry *geometry = &object->owner->geometry;
-    double step = pf_scan_step(geometry);
-    return object->totals.counts / (step * step * (double)geometry->frames);
-}
-
 void pf_normalize_object(pf_problem *problem) {
     pf_forward *model = problem->models;
     pf_unknown *object = model->unknowns[PF_OBJECT];

@@ -12,8 +12,5 @@ typedef struct {
 /* Collective. It looks at the middle of the owner's scan, which a round scan covers too. */
 pf_roughness pf_measure_roughness(const pf_unknown *object);
 
-/* The photons that were counted for each scanned pixel. */
-double pf_dose_on(const pf_unknown *object);
-
 /* Collective: the engines' key `normalize_object`. */
 void pf_normalize_object(pf_problem *problem);

@@ -17,6 +17,8 @@ pf_random pf_scan_random(const pf_config *config, const pf_scan_config *scan,
     return pf_random_branch(random, purpose);
 }
 
+#define SHORTEST_STEP 0.05 /* pixels; frames that lie on one spot still cover something */
+
 pf_experiment *pf_new_experiment(pf_comm *comm, pf_pool *pool, const pf_config *config,
                                  pf_requirements requirements) {
     int scans = (int)config->scans.count;
@@ -211,6 +213,22 @@ bool pf_allocate_experiment(pf_experiment *experiment, pf_device *device) {
     return pf_ok(experiment->comm->context);
 }
 
+/* Scans that share an object may lie side by side or on top of each other. So the area that they
+ * cover is the sum of their own, but no more than the box round all of them. */
+static double scanned_pixels(const pf_unknown *object) {
+    double sum = 0, largest = 0, box = 0;
+    PF_EACH_USER (model, object) {
+        const pf_geometry *geometry = &model->geometry;
+        double step = fmin(fmax(pf_scan_step(geometry), SHORTEST_STEP), geometry->side);
+        double area = step * step * (double)PF_MAX(model->data->arrived_frames, 1);
+        sum += area;
+        largest = fmax(largest, area);
+        box = fmax(box, ((double)(pf_bare_extent(geometry->grid, 0) - geometry->side) + step) *
+                            ((double)(pf_bare_extent(geometry->grid, 1) - geometry->side) + step));
+    }
+    return fmax(largest, fmin(sum, box));
+}
+
 static void total_up(pf_unknown *unknown) {
     pf_data_totals *totals = &unknown->totals;
     *totals = (pf_data_totals){0};
@@ -222,6 +240,8 @@ static void total_up(pf_unknown *unknown) {
         totals->frame_modes +=
             (double)(data->arrived_frames * data->config->coherence.object_modes);
     }
+    if (unknown->role == PF_OBJECT)
+        totals->dose = totals->counts / scanned_pixels(unknown);
 }
 
 static void find_brightest(pf_forward *model) {

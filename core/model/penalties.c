@@ -7,20 +7,10 @@ static bool is_penalized(const pf_unknown *object) {
 }
 
 /* The frames pull on a pixel in proportion to the photons that pass through it. */
-static double photons_per_pixel(const pf_unknown *object) {
-    double photons = 0;
-    PF_EACH_USER (model, object) {
-        double step = fmin(fmax(pf_scan_step(&model->geometry), 0.05), model->geometry.side);
-        photons = fmax(photons, model->data->statistics.total_counts /
-                                    ((double)PF_MAX(model->data->arrived_frames, 1) * step * step));
-    }
-    return photons;
-}
-
 static pf_field_op penalty_op(const pf_unknown *object, const pf_likelihood *likelihood,
                               double share) {
     const pf_penalties_config *given = &object->owner->data->config->penalties;
-    double unit = share * pf_cost_unit(likelihood) * photons_per_pixel(object);
+    double unit = share * pf_cost_unit(likelihood) * object->totals.dose;
     return (pf_field_op){.penalties = {(float)(unit * given->depth), (float)(unit * given->modulus),
                                        (float)(unit * given->positivity),
                                        (float)(unit * given->sparsity)}};

@@ -5,7 +5,7 @@
 enum { JACOBI_SWEEPS = 8 };
 
 static pf_complex *plane_at(const pf_image *planes, int plane) {
-    return planes->data + plane * planes->rows * planes->columns;
+    return pf_plane_of(planes, plane).data;
 }
 
 static double inner_product(const pf_image *shape, const pf_complex *a, const pf_complex *b) {
@@ -16,7 +16,7 @@ static double inner_product(const pf_image *shape, const pf_complex *a, const pf
 }
 
 double pf_plane_power(const pf_image *planes, int plane) {
-    return inner_product(planes, plane_at(planes, plane), plane_at(planes, plane));
+    return pf_image_power(pf_plane_of(planes, plane));
 }
 
 void pf_project_out(pf_complex *field, const pf_image *basis, int first, int end,

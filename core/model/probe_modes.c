@@ -5,18 +5,11 @@
 
 #define NEW_MODE_SHARE 0.03 /* of the probe's power */
 
-static double power_of(const pf_complex *values, int64_t count) {
-    double power = 0;
-    for (int64_t i = 0; i < count; i++)
-        power += pf_norm(values[i]);
-    return power;
-}
-
-static void set_power(pf_complex *values, int64_t count, double power) {
-    double had = power_of(values, count);
+static void set_power(pf_image image, double power) {
+    double had = pf_image_power(image);
     float factor = had > 0 ? (float)sqrt(power / had) : 0;
-    for (int64_t i = 0; i < count; i++)
-        values[i] = pf_scale(factor, values[i]);
+    for (int64_t i = 0; i < pf_image_size(&image); i++)
+        image.data[i] = pf_scale(factor, image.data[i]);
 }
 
 /* A source that jitters adds modes that are the first one times y, x, y², y x, x² and so on. The
@@ -50,14 +43,15 @@ void pf_change_probe_modes(pf_unknown *probe, int64_t had) {
     pf_device_copy_now(space->device, kept.data, probe->value.data,
                        had * area * (int64_t)sizeof(pf_complex));
     if (pf_ok(pool.context) && space->comm->rank == 0) {
-        double power = power_of(kept.data, had * area);
+        double power = pf_image_power(kept);
         pf_orthogonalize(&kept);
+        pf_image first = pf_plane_of(&kept, 0);
+        kept.planes = modes;
         for (int64_t mode = had; mode < modes; mode++) {
-            make_mode(&(pf_image){kept.data, 1, kept.rows, kept.columns}, mode,
-                      kept.data + mode * area);
-            set_power(kept.data + mode * area, area, NEW_MODE_SHARE * power);
+            make_mode(&first, mode, pf_plane_of(&kept, mode).data);
+            set_power(pf_plane_of(&kept, mode), NEW_MODE_SHARE * power);
         }
-        set_power(kept.data, modes * area, power);
+        set_power(kept, power);
     }
     pf_broadcast(space->comm, kept.data, pf_space_bytes(space));
     pf_upload_field(&probe->value, kept.data);
@@ -67,12 +61,10 @@ void pf_change_probe_modes(pf_unknown *probe, int64_t had) {
 double pf_weakest_mode_share(const pf_unknown *probe) {
     pf_pool pool = {.context = probe->space.comm->context};
     pf_image modes = pf_download_field(&pool, &probe->value);
-    int64_t area = modes.rows * modes.columns;
     double share = 0;
     if (pf_ok(pool.context)) {
         pf_orthogonalize(&modes);
-        share = power_of(modes.data + (modes.planes - 1) * area, area) /
-                power_of(modes.data, modes.planes * area);
+        share = pf_image_power(pf_plane_of(&modes, modes.planes - 1)) / pf_image_power(modes);
     }
     pf_pool_clear(&pool);
     return pf_all_reduce_max(probe->space.comm, share);

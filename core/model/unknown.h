@@ -53,6 +53,7 @@ typedef struct {
     double pixels;      /* in all those frames */
     double counts;      /* likewise */
     double frame_modes; /* each scan's frames times its object modes */
+    double dose;        /* of an object: the counts for each of its scanned pixels */
 } pf_data_totals;
 
 typedef struct pf_unknown {

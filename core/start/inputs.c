@@ -6,9 +6,7 @@
 #include <string.h>
 
 bool pf_check_start(pf_context *context, const pf_image *image, const char *name) {
-    double power = 0;
-    for (int64_t i = 0; i < pf_image_size(image); i++)
-        power += pf_norm(image->data[i]);
+    double power = pf_image_power(*image);
     return (power > 0 && isfinite(power)) ||
            pf_fail(context, PF_BAD_DATA, "%s is %s, so it is nothing to start from", name,
                    power == 0 ? "all zeros" : "not finite");

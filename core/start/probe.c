@@ -125,13 +125,6 @@ static void propagate_to_sample(pf_context *context, const pf_geometry *geometry
         pf_propagate_near(context, geometry, focus->parallel_m, probe);
 }
 
-static double power_of(const pf_image *probe) {
-    double power = 0;
-    for (int64_t i = 0; i < pf_image_size(probe); i++)
-        power += pf_norm(probe->data[i]);
-    return power;
-}
-
 bool pf_make_probe(const pf_unknown *unknown, pf_pool *pool, const pf_start_inputs *inputs,
                    pf_image *probe) {
     const pf_forward *owner = unknown->owner;
@@ -179,7 +172,7 @@ bool pf_make_probe(const pf_unknown *unknown, pf_pool *pool, const pf_start_inpu
     pf_diversify(context, &whole, &config->diversity, spare_loaded ? inputs->probe.image.planes : 0,
                  pf_random_branch(inputs->random, DIVERSITY_STREAM));
 
-    double power = power_of(probe);
+    double power = pf_image_power(*probe);
     if (!(power > 0))
         return pf_fail(
             context, PF_BAD_CONFIG,

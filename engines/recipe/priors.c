@@ -48,7 +48,7 @@ static double variance_of_sample(pf_roughness found, double dose) {
  * the last engine would otherwise spend most of its time on fitting noise. */
 static double amplitude_for(const pf_unknown *object) {
     pf_roughness found = pf_measure_roughness(object);
-    double dose = pf_dose_on(object), variance = variance_of_sample(found, dose);
+    double dose = object->totals.dose, variance = variance_of_sample(found, dose);
     double share = 1 / (variance * dose);
     if (!isfinite(share))
         return 0;
@@ -87,12 +87,12 @@ static void suit_electrons(const pf_experiment *experiment, pf_value *engines) {
 static void warn_of_scant_dose(const pf_experiment *experiment) {
     for (int i = 0; i < experiment->problem_count; i++)
         PF_EACH_UNKNOWN (object, &experiment->problems[i], PF_OBJECTS)
-            if (pf_dose_on(object) < PF_SCANT_DOSE)
+            if (object->totals.dose < PF_SCANT_DOSE)
                 pf_log(
                     experiment->comm->context, PF_LOG_WARNING,
                     "%s: with %.3g counts for each pixel of the object, much of the image is "
                     "noise, and a wrong one would fit as well; `ptyforge frc` shows what is real",
-                    pf_label_of(object->owner), pf_dose_on(object));
+                    pf_label_of(object->owner), object->totals.dose);
 }
 
 void pf_choose_priors(const pf_experiment *experiment, double misfit, pf_value *engines) {

@@ -1,6 +1,5 @@
 #include "engines/recipe/stages.h"
 
-#include "core/analysis/roughness.h"
 #include "core/model/probe_modes.h"
 #include "engines/recipe/priors.h"
 
@@ -288,7 +287,7 @@ static bool has_reached_scant_noise(review *of) {
     for (int i = 0; is_due && i < experiment->scan_count; i++) {
         const pf_forward *model = &experiment->models[i];
         is_due = model->data->source->settings.semi_angle > 0 &&
-                 pf_dose_on(model->unknowns[PF_OBJECT]) < PF_SCANT_DOSE;
+                 model->unknowns[PF_OBJECT]->totals.dose < PF_SCANT_DOSE;
     }
     if (is_due)
         measure(of);
