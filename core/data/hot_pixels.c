@@ -16,6 +16,9 @@
 #define FRINGE_CONTRAST 2.0f
 /* A line that leads to a peak this many times as bright is the streak of an edge. */
 #define STREAK_CONTRAST 10.0f
+/* A lens lets some of the beam through unfocused. That lands within so many pixels of the middle of
+ * the light, as a peak that may be as sharp as a defect. */
+#define ZERO_ORDER_REACH 3.0
 /* Differences of fewer photons than this, in all frames together, may be noise. */
 #define SIGNIFICANT_PHOTONS 30
 
@@ -33,7 +36,8 @@ typedef struct {
     const float *levels;
     int64_t rows, columns;
     float contrast, contrast_over_skirt, noise;
-    uint8_t *hot; /* (rows, columns) */
+    uint8_t *hot;     /* (rows, columns) */
+    double middle[2]; /* of the light, in the far field; else NaN */
 } search;
 
 static float level_at(const search *in, int64_t y, int64_t x) {
@@ -60,11 +64,16 @@ static surroundings surroundings_of(const search *in, pixel at) {
     return (surroundings){(float)levels[count / 2], (float)levels[count - PF_MAX(count / 8, 1)]};
 }
 
-/* A round probe's peak has a bright rim. A square one's has four arms. */
+/* A round probe's peak has a bright rim. A square one's has four arms. The zero order lies among
+ * other bright spots, so its rim need only stand above most of what is around it. */
 static bool has_skirt(const search *in, pixel at, float rim, surroundings around) {
     float arms = fminf(fminf(level_at(in, at.y - 1, at.x), level_at(in, at.y + 1, at.x)),
                        fminf(level_at(in, at.y, at.x - 1), level_at(in, at.y, at.x + 1)));
-    return rim > FRINGE_CONTRAST * around.bright + in->noise ||
+    bool may_be_zero_order =
+        hypot((double)at.y - in->middle[0], (double)at.x - in->middle[1]) <= ZERO_ORDER_REACH &&
+        level_at(in, at.y, at.x) <= SURE_CONTRAST * rim;
+    return rim >
+               FRINGE_CONTRAST * (may_be_zero_order ? around.median : around.bright) + in->noise ||
            arms > in->contrast * around.median + in->noise;
 }
 
@@ -162,6 +171,19 @@ static bool may_be_hot(const search *in, int64_t y, int64_t x) {
                            level_at(in, y - 1, x) < ceiling || level_at(in, y + 1, x) < ceiling);
 }
 
+static void find_middle(search *in) {
+    double sum = 0, moments[2] = {0, 0};
+    for (int64_t y = 0; y < in->rows; y++)
+        for (int64_t x = 0; x < in->columns; x++) {
+            double level = fmaxf(level_at(in, y, x), 0);
+            sum += level;
+            moments[0] += level * (double)y;
+            moments[1] += level * (double)x;
+        }
+    for (int axis = 0; axis < 2; axis++)
+        in->middle[axis] = moments[axis] / sum;
+}
+
 pf_hot_pixels pf_find_hot_pixels(pf_pool *pool, const pf_mean_frame *mean, bool near_field) {
     pf_pool scratch = {.context = pool->context};
     int64_t area = pf_window_area(mean->window), count = 0;
@@ -171,9 +193,12 @@ pf_hot_pixels pf_find_hot_pixels(pf_pool *pool, const pf_mean_frame *mean, bool 
                  near_field ? NEAR_FIELD_CONTRAST : FAR_FIELD_CONTRAST,
                  near_field ? SURE_CONTRAST : MAX_TRUE_CONTRAST,
                  (float)(SIGNIFICANT_PHOTONS * mean->one_photon),
-                 PF_NEW(&scratch, uint8_t, area)};
+                 PF_NEW(&scratch, uint8_t, area),
+                 {NAN, NAN}};
     if (!in.hot)
         return (pf_hot_pixels){0};
+    if (!near_field)
+        find_middle(&in);
     for (int64_t y = 0; y < in.rows; y++)
         for (int64_t x = 0; x < in.columns; x++)
             if (may_be_hot(&in, y, x))

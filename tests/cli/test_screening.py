@@ -101,6 +101,16 @@ def test_true_peaks_and_edges_are_not_hot(name, width, background):
     assert masked_as_hot(scan, counts) == set()
 
 
+@pytest.mark.parametrize(("column", "hot"), [(24, set()), (30, {(24, 30)})])
+def test_a_sharp_peak_among_bright_spots_is_the_zero_order_only_in_the_middle(column, hot):
+    scan = clean(Scan(side=48, probe_modes=1))
+    y, x = np.mgrid[:48, :48] - 24
+    mean = np.where(abs(np.hypot(y, x) - 17) < 4, 500.0, 10.0)
+    mean[22:24, column : column + 4] = 50
+    mean[24, column] = 300
+    assert masked_as_hot(scan, scan.rng.poisson(mean, (scan.frames, 48, 48))) == hot
+
+
 @pytest.mark.parametrize("ranks", [None, 2])
 def test_the_default_recipe_masks_hot_pixels_and_saves_that_choice(ranks):
     scan = clean(Textured(count=6))
