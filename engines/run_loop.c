@@ -1,5 +1,6 @@
 #include "engines/run_loop.h"
 
+#include "core/analysis/flux_trend.h"
 #include "core/analysis/grid_pattern.h"
 #include "core/analysis/roughness.h"
 #include "core/data/late_mask.h"
@@ -210,14 +211,23 @@ static void refine_between_iterations(pf_engine *engine) {
         refresh(engine);
 }
 
+/* Of the estimates that give the same frames, takes the one that the engine's keys ask for. */
+static void settle_ambiguities(const pf_engine_config *config, pf_problem *problem) {
+    pf_likelihood floating = {PF_ML_ANSCOMBE, 1, true, config->ml.background};
+    if (config->remove_flux_trend && config->ml.floating_intensities)
+        pf_remove_flux_trend(problem, &floating);
+    if (config->orthogonalize_probe)
+        pf_orthogonalize_probes(problem);
+    if (config->normalize_object)
+        pf_normalize_object(problem);
+}
+
 static void end_engine(pf_run *run, const pf_engine_config *config) {
     if (run->iteration < config->numiter)
         pf_log(run->comm->context, PF_LOG_INFO, "%s stopped improving after %lld iterations",
                config->is.name, (long long)run->iteration);
-    for (int i = 0; config->orthogonalize_probe && i < run->experiment->problem_count; i++)
-        pf_orthogonalize_probes(&run->experiment->problems[i]);
-    for (int i = 0; config->normalize_object && i < run->experiment->problem_count; i++)
-        pf_normalize_object(&run->experiment->problems[i]);
+    for (int i = 0; i < run->experiment->problem_count; i++)
+        settle_ambiguities(config, &run->experiment->problems[i]);
     run->engine_index++;
     run->iteration = 0;
     if (pf_run_is_finished(run))

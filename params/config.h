@@ -172,7 +172,7 @@ typedef struct {
     int kind; /* pf_engine_kind */
     int64_t numiter, numiter_contiguous, probe_update_start;
     double probe_support, probe_fourier_support;
-    bool record_local_error, orthogonalize_probe, normalize_object;
+    bool record_local_error, orthogonalize_probe, normalize_object, remove_flux_trend;
     double stop_tolerance;
     pf_refinement_config refinement;
     bool refines; /* the short form; after validation, whether it is on at all */

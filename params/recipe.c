@@ -38,6 +38,8 @@ void pf_switch_amendment(pf_pool *pool, pf_value *engines, const char *label,
     const char *key = amendment == PF_FITS_FLUX ? "floating_intensities" : "background";
     pf_set_engine_key(pool, engines, label, key, on ? "true" : "false");
     pf_set_engine_key(pool, engines, PF_LAST_STAGE, key, on ? "true" : "false");
+    if (amendment == PF_FITS_FLUX)
+        pf_set_engine_key(pool, engines, PF_LAST_STAGE, "remove_flux_trend", on ? "true" : "false");
 }
 
 /* The two engines keep their shares of the iterations. */

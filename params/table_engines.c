@@ -98,6 +98,9 @@ const pf_key pf_engine_keys[] = {
     KEY("normalize_object", BOOL, normalize_object, DEFAULT(false), LIKELIHOOD, OURS,
         HELP("At the end, give the scanned part of the object an rms modulus of 1, and scale the "
              "probe to match. It leaves shared or mixed objects and varying probes alone.")),
+    KEY("remove_flux_trend", BOOL, remove_flux_trend, DEFAULT(false), LIKELIHOOD, OURS,
+        HELP("At the end, with `floating_intensities`, move the slope that the frames' scales have "
+             "across the scan into the object's modulus. The data cannot tell the two apart.")),
     KEY("record_local_error", BOOL, record_local_error, DEFAULT(false),
         HELP("Store each frame's last errors in the result.")),
     KEY("position_refinement", TREE, refinement, .keys = refinement_keys, .flags = PF_KEY_NULLABLE,

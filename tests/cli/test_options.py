@@ -86,6 +86,7 @@ ELSEWHERE = {
     *("engines", "name", "numiter_contiguous", "record_local_error", "stop_tolerance"),
     *("orthogonalize_probe", "coarse_phase", "position_refinement"),
     *("mask_pixels", "normalize_object", "probe_modes", "remove_grid_pattern"),
+    "remove_flux_trend",
     *(key for engine in SEQUENTIAL for key in engine),
 }
 OPTIONS = [

@@ -168,6 +168,32 @@ def test_normalising_the_object_keeps_its_frames():
     assert misfit(found) == pytest.approx(misfit(plain), rel=1e-3)
 
 
+@pytest.mark.parametrize("ranks", [None, 2])
+def test_a_slope_of_the_modulus_that_the_frames_scales_hide_is_removed(ranks):
+    scan = troubled()
+    start = scan.job({"name": "LSQML", "numiter": 30})
+    plain = reconstruct(start)
+
+    def tilted(image, sign):
+        y, x = np.indices(image.shape[1:]) - np.reshape(image.shape[1:], (2, 1, 1)) / 2
+        return image * np.exp(sign * (0.004 * y - 0.006 * x))
+
+    with h5py.File("out.ptyr", "r+") as file:
+        for name, sign in ("obj", 1), ("probe", -1):
+            stored = file[f"content/{name}/SscanG00/data"]
+            stored[...] = tilted(stored[()], sign)
+    Path("out.ptyr").rename("tilted.ptyr")
+    loaded = {"model": "recon", "recon": {"rfile": "tilted.ptyr"}}
+    engine = {"name": "ML", "numiter": 1, "ML_type": "anscombe", "floating_intensities": True}
+    job = scan.job(engine, illumination=loaded, sample={**loaded, "process": None})
+    kept = reconstruct(job)
+    job["engines"] = {"a": {**engine, "remove_flux_trend": True}}
+    found = reconstruct(job, ranks=ranks)
+    assert scan.error_of(kept) > 2 * scan.error_of(plain)
+    assert scan.error_of(found) < 1.1 * scan.error_of(plain)
+    assert misfit(found) == pytest.approx(misfit(kept), rel=0.01)
+
+
 def test_the_saved_config_and_a_streamed_resume_repeat_an_amended_run():
     job = troubled("mask", "modes").job()
     keys = {"recipe.max_iterations": 260, "recipe.background": False}
@@ -197,6 +223,7 @@ def test_decisions_can_be_forced(ranks):
     assert abs(found.positions / scan.pixel - scan.places).max() > 1e-3
     last = saved_config()["engines"]["engine01"]
     assert last["floating_intensities"] and last["background"] and last["reg_del2"]
+    assert last["remove_flux_trend"]
 
 
 def test_ranks_make_the_same_decisions():
