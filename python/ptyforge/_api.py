@@ -56,18 +56,15 @@ def reconstruct(
     label = only_label(config, setup.overrides) if arrays and scan is None else scan
 
     def work(handle: Handle) -> Result:
-        with closing(handle):
-            setup.apply(handle)
-            if arrays:
-                handle.call("set_frames", label, *arrays)
-            elif label is not None:  # a wrong one should not show only after the run
-                handle.result("get", label)
-            run(handle, label)
-            return handle.result("get", label)
+        setup.apply(handle)
+        if arrays:
+            handle.call("set_frames", label, *arrays)
+        elif label is not None:  # a wrong one should not show only after the run
+            handle.result("get", label)
+        run(handle, label)
+        return handle.result("get", label)
 
-    # An interrupt can leave the job's thread about to start. It then finds the job closed.
-    with closing(setup.create()) as created:
-        return Relay(created, progress).run(work)
+    return Relay(setup.create(), progress, closes=True).run(work)
 
 
 def load(path: FileName, scan: str | None = None) -> Result:

@@ -23,10 +23,12 @@ T = TypeVar("T")
 
 
 class Relay:
-    """It serves one `run`."""
+    """It serves one `run`. If it `closes`, the job's thread closes the handle when it is done."""
 
-    def __init__(self, handle: Handle, progress: Callable[[Progress], object] | None) -> None:
-        self.handle, self.progress = handle, progress
+    def __init__(
+        self, handle: Handle, progress: Callable[[Progress], object] | None, closes: bool = False
+    ) -> None:
+        self.handle, self.progress, self.closes = handle, progress, closes
         self.events: SimpleQueue[Callable[[], None] | None] = SimpleQueue()  # None is the last
         self.answers: SimpleQueue[bool] = SimpleQueue()  # whether to stop
         self.stopped = self.abandoned = False
@@ -80,13 +82,15 @@ class Relay:
         with self.handle.busy:
             try:
                 self.handle.is_cancelled = False
-                if self.abandoned:
-                    self.handle.cancel()
-                self.handle.listen(on_line, on_progress)
-                outcome.set_result(work(self.handle))
+                # An interrupt can leave this thread about to start, with nobody to wait for it.
+                if not self.abandoned:
+                    self.handle.listen(on_line, on_progress)
+                    outcome.set_result(work(self.handle))
             except BaseException as error:
                 outcome.set_exception(error)
             self.handle.listen(LogCallback(), ProgressCallback())
+            if self.closes:
+                self.handle.close()
         self.events.put(None)
 
     def on_line(self, level: int, line: bytes, user: object) -> None:

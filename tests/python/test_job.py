@@ -3,7 +3,9 @@
 import io
 import logging
 import signal
+import threading
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import ptyforge
@@ -123,6 +125,48 @@ def test_an_interrupt_leaves_the_job_usable(config):
             assert job.iterations_left == left
         job.iterate()
         assert_same(job.result(), ptyforge.reconstruct(config))
+
+
+def test_a_call_that_is_interrupted_as_its_thread_starts_does_nothing(scan, monkeypatch):
+    frames, positions = in_rows(scan)
+    late = []
+
+    def interrupt(thread):
+        late.append(thread)
+        raise KeyboardInterrupt
+
+    with ptyforge.Job(bare(scan), frames[:8], positions[:8]) as job:
+        with monkeypatch.context() as patch:
+            patch.setattr(threading.Thread, "start", interrupt)
+            with pytest.raises(KeyboardInterrupt):
+                job.add_frames(frames[8:], positions[8:])
+            with pytest.raises(KeyboardInterrupt):
+                job.save("late.ptyr")
+        for thread in late:
+            thread.start()
+            thread.join()
+        job.iterate()
+        assert len(job.result().positions) == 8 and not Path("late.ptyr").exists()
+
+
+def test_a_second_interrupt_does_not_wait_for_the_job(config, monkeypatch):
+    may_end, threads, real_join = threading.Event(), [], threading.Thread.join
+
+    def press_and_block(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        assert may_end.wait(20)
+
+    def interrupt(thread):
+        threads.append(thread)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(ptyforge._api, "run", press_and_block)
+    monkeypatch.setattr(threading.Thread, "join", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        ptyforge.reconstruct(config)
+    assert threads[0].is_alive()
+    may_end.set()
+    real_join(threads[0])
 
 
 def test_a_callback_that_uses_its_job_is_refused(config):
