@@ -4,6 +4,7 @@
 
 #include "core/parallel/comm.h"
 
+#include <math.h>
 #include <mpi.h>
 #include <stdlib.h>
 #include <string.h>
@@ -55,6 +56,79 @@ static void a_setting_on_one_rank_is_refused_until_all_have_it(void **state) {
     ptyforge_destroy(job);
 }
 
+enum { SIDE = 8, PART = 4, PARTS = 3 };
+
+/* Each part lies above the one before, so that the object grows and frames change their rank. */
+static ptyforge_status add_part(ptyforge *job, int part, double step_m) {
+    float counts[PART][SIDE * SIDE];
+    double positions_m[PART][2];
+    for (int frame = 0; frame < PART; frame++) {
+        int number = part * PART + frame;
+        for (int i = 0; i < SIDE * SIDE; i++)
+            counts[frame][i] = (float)(i * i % 11 + (i + number) % 3);
+        positions_m[frame][0] = -step_m * number;
+        positions_m[frame][1] = step_m * (number % 3);
+    }
+    return ptyforge_add_frames(job, "s", counts, PTYFORGE_FLOAT32, PART, SIDE, SIDE, *positions_m,
+                               NULL);
+}
+
+static ptyforge *job_with_first_part(MPI_Comm ranks) {
+    ptyforge *job = ptyforge_create("{\"engines\": {\"a\": {\"name\": \"DM\", \"numiter\": 2}}}");
+    ptyforge_set(job, "device.type", "cpu");
+    ptyforge_set(job, "scans.s.illumination", "{\"model\": \"stxm\", \"aperture\": null}");
+    ptyforge_set_communicator(job, (const void *)&ranks);
+    assert_int_equal(add_part(job, 0, 2e-6), PTYFORGE_OK);
+    assert_int_equal(ptyforge_iterate(job, 1), PTYFORGE_OK);
+    return job;
+}
+
+/* Adds the other parts between iterations. The object is valid on rank 0, until `job` is used. */
+static const float *grown_object(ptyforge *job, int64_t shape[3]) {
+    const void *object = NULL;
+    for (int part = 1; part < PARTS; part++) {
+        assert_int_equal(add_part(job, part, 2e-6), PTYFORGE_OK);
+        assert_int_equal(ptyforge_iterate(job, 1), PTYFORGE_OK);
+    }
+    assert_int_equal(ptyforge_get(job, NULL, PTYFORGE_OBJECT, &object, shape), PTYFORGE_OK);
+    return object;
+}
+
+static void expect_growth_as_on_one_rank(ptyforge *shared) {
+    ptyforge *alone = job_with_first_part(MPI_COMM_SELF);
+    int64_t shapes[2][3];
+    const float *found = grown_object(shared, shapes[0]), *wanted = grown_object(alone, shapes[1]);
+    double error = 0, power = 0;
+    if (rank == 0) {
+        assert_memory_equal(shapes[0], shapes[1], sizeof *shapes);
+        for (int64_t i = 0; i < 2 * shapes[1][1] * shapes[1][2]; i++) {
+            error += pow(found[i] - wanted[i], 2);
+            power += pow(wanted[i], 2);
+        }
+        assert_true(shapes[0][1] > 2 * SIDE && sqrt(error / power) <= 1e-4);
+    }
+    ptyforge_destroy(alone);
+    ptyforge_destroy(shared);
+}
+
+static void added_frames_fit_as_on_one_rank(void **state) {
+    expect_growth_as_on_one_rank(job_with_first_part(MPI_COMM_WORLD));
+}
+
+static void frames_that_one_rank_spoils_are_refused_by_all(void **state) {
+    ptyforge *job = job_with_first_part(MPI_COMM_WORLD);
+    assert_int_equal(add_part(job, 1, rank == 2 ? NAN : 2e-6), PTYFORGE_BAD_DATA);
+    assert_non_null(strstr(ptyforge_last_error(job), "the position of the new frame"));
+    assert_int_equal(rank == 1 ? ptyforge_add_frames(job, "s", NULL, 0, 0, 0, 0, NULL, NULL)
+                               : add_part(job, 1, 2e-6),
+                     PTYFORGE_BAD_CONFIG);
+    /* Other positions show only once the frames join. */
+    assert_int_equal(add_part(job, 1, rank == 1 ? 3e-6 : 2e-6), PTYFORGE_OK);
+    assert_int_equal(ptyforge_iterate(job, 1), PTYFORGE_BAD_CONFIG);
+    assert_non_null(strstr(ptyforge_last_error(job), "added last are left out"));
+    expect_growth_as_on_one_rank(job);
+}
+
 static bool takes_gpu_memory(const char *stated) {
     pf_context context = {0};
     pf_comm comm;
@@ -94,6 +168,8 @@ int main(int count, char **words) {
         cmocka_unit_test(jobs_run_on_the_callers_communicators),
         cmocka_unit_test(one_rank_can_cancel_all),
         cmocka_unit_test(a_setting_on_one_rank_is_refused_until_all_have_it),
+        cmocka_unit_test(added_frames_fit_as_on_one_rank),
+        cmocka_unit_test(frames_that_one_rank_spoils_are_refused_by_all),
         cmocka_unit_test(mpi_gets_gpu_memory_only_if_every_rank_allows_it),
     };
     const struct CMUnitTest big_tests[] = {cmocka_unit_test(a_buffer_may_pass_2_gib)};
