@@ -22,6 +22,14 @@ static void print_line(int level, const char *line, void *user) {
 static int print_progress(const ptyforge_progress *progress, void *user) {
     console *screen = user;
     bool first = progress->iteration == 1, last = progress->iteration == progress->engine_length;
+    /* A live scan's engine starts over whenever frames join, and the clock does at the scan's end.
+     */
+    bool is_news = first && !screen->is_midway;
+    if (progress->seconds < screen->last_seconds) {
+        screen->last_seconds = screen->shown_at = 0;
+        is_news = true;
+    }
+    screen->is_midway = !last;
     bool resumed = screen->last_seconds == 0 && progress->iterations > 1;
     if (first || resumed) { /* the rate is of this engine, in this process */
         screen->began_at = resumed ? progress->seconds : screen->last_seconds;
@@ -30,7 +38,7 @@ static int print_progress(const ptyforge_progress *progress, void *user) {
     screen->last_seconds = progress->seconds;
     double pause = screen->is_terminal ? REDRAW_SECONDS : LOG_SECONDS;
     if (progress->quiet || resumed ||
-        !(first || last || progress->seconds - screen->shown_at >= pause))
+        !(is_news || last || progress->seconds - screen->shown_at >= pause))
         return 0;
     screen->shown_at = progress->seconds;
 

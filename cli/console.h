@@ -7,6 +7,7 @@
 
 typedef struct {
     bool is_terminal, line_is_open;
+    bool is_midway;      /* The last iteration did not end its engine. */
     double shown_at;     /* When the line was last shown, in seconds of iterating. */
     double began_at;     /* When the rate began to be measured, in the same seconds. */
     int64_t began_after; /* The engine's iterations at that time. */

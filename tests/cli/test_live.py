@@ -201,6 +201,7 @@ def test_frames_join_in_place_and_meet_their_own_positions(
             assert file["ptyforge/live/reloads"][()] == reloads < file["ptyforge/live/joins"][()]
     writer.close()
     assert ("are streamed" in run.log) == is_streamed
+    assert run.log.count("LSQML 1/") == 1  # not at every join
 
 
 def misfit(scan, result):
