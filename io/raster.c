@@ -214,6 +214,11 @@ bool pf_fit_raster(pf_pool *pool, pf_data_config *settings, const pf_stated_rast
                        "%s is a plain list of frames, so positions.raster needs a count: the rows "
                        "and columns of its %lld frames",
                        name, (long long)frames->frames);
+    if (scan.is_guessed && frames->frames == 1)
+        return pf_fail(context, PF_BAD_DATA,
+                       "%s holds a single frame. If each frame of the scan has a file of its own, "
+                       "stack them into one TIFF, .npy or HDF5 file",
+                       name);
     if (scan.is_guessed)
         pf_log(context, PF_LOG_WARNING,
                "%s does not state the scan's shape; assuming %lld × %lld positions. If that is "

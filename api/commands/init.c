@@ -73,6 +73,15 @@ static bool suggest_calibration(ptyforge *job, pf_pool *pool, pf_value *tree,
            !pf_calibrates(job->config, scan->config);
 }
 
+/* A semi-angle that the user gives settles that without a look, which would warn of what the
+ * calibration goes on to mend. */
+static bool calibrates_unseen(ptyforge *job, pf_pool *pool, pf_value *tree) {
+    const pf_scan_config *scan = pf_scan_config_at(job->config, 0);
+    return scan->data.semi_angle > 0 && scan->propagation != PF_NEAR_FIELD &&
+           scan->data.calibrate == PF_UNSET && !pf_calibrates(job->config, scan) &&
+           suggest(job, pool, tree, "scans.scan.data.calibrate", "true");
+}
+
 /* Where the window should be centred: on the beam if that lies outside it, and else on the centre
  * of mass if the file names no centre. Returns false if it is well placed. */
 static bool find_better_center(const pf_dataset *scan, bool is_guess, double center[2]) {
@@ -154,6 +163,8 @@ static bool study(ptyforge *job, pf_pool *pool, pf_value *tree, bool last) {
     job->config_text = pf_json_print(&job->pool, tree, false);
     if (!pf_job_validate(job))
         return false;
+    if (!last && calibrates_unseen(job, pool, tree))
+        return true;
     pf_experiment *experiment = pf_job_survey(job, pool);
     const pf_dataset *scan = pf_ok(&job->context) ? experiment->datasets : NULL;
     bool calibrates = scan && !pf_is_near_field(scan) && suggest_calibration(job, pool, tree, scan);

@@ -297,11 +297,13 @@ static void measure(calibration *at) {
         return;
     if (!pf_fit_detector(at->source, &at->detector)) {
         if (at->source->settings.semi_angle > 0 && isnan(at->scan->data.disc_radius))
-            pf_fail(at->context, PF_BAD_DATA,
-                    "the frames of %s show no bright-field disc with a clear rim, which "
-                    "data.semi_angle needs; give its radius in pixels as data.disc_radius, and its "
-                    "centre as data.center",
-                    at->source->name);
+            pf_fail(
+                at->context, PF_BAD_DATA,
+                "the frames of %s show no bright-field disc with a clear rim, which "
+                "data.semi_angle needs. The detector's axes must be the last two, the beam must "
+                "lie inside the frame, and an offset needs a data.darkfield. Or give the "
+                "disc's radius in pixels as data.disc_radius, and its centre as data.center",
+                at->source->name);
         else if (pf_ok(at->context))
             pf_log(at->context, PF_LOG_WARNING,
                    "%s: the frames show no bright-field disc with a clear rim, so nothing is "

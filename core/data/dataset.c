@@ -5,6 +5,10 @@
 
 #include <string.h>
 
+/* No usual microscope, and no X-ray beam that is coherent enough, goes past these. */
+#define HIGHEST_KEV 1500.0
+#define HIGHEST_PHOTON_KEV 150.0
+
 void pf_dataset_open(pf_dataset *data, pf_comm *comm, pf_pool *pool, const pf_scan_config *config,
                      pf_source *source, bool automatic) {
     *data = (pf_dataset){config, pool, comm, source};
@@ -17,6 +21,22 @@ void pf_dataset_open(pf_dataset *data, pf_comm *comm, pf_pool *pool, const pf_sc
         pf_transpose_pair(source->settings.orientation, source->settings.pixel_m);
 }
 
+/* This cannot wait for the checks of the starting probe, as the wrong unit may leave the object too
+ * large for any memory. */
+static void check_energy(const pf_dataset *data) {
+    const pf_data_config *settings = &data->source->settings;
+    const char *label = data->config->is.label;
+    if (settings->energy_kev > HIGHEST_KEV)
+        pf_log(data->comm->context, PF_LOG_WARNING,
+               "%s: the energy is %g keV; check its units, which may be eV", label,
+               settings->energy_kev);
+    else if (settings->energy_kev > HIGHEST_PHOTON_KEV && !settings->electrons &&
+             data->config->data.energy_kev > 0)
+        pf_log(data->comm->context, PF_LOG_WARNING,
+               "%s: X-rays of %g keV are implausible; for electrons, set data.electron_data", label,
+               settings->energy_kev);
+}
+
 bool pf_dataset_survey(pf_dataset *data) {
     pf_source *source = data->source;
     pf_context *context = data->comm->context;
@@ -25,6 +45,8 @@ bool pf_dataset_survey(pf_dataset *data) {
     if (source->object_pixel_m > 0)
         pf_scale_to_pixel(&source->settings, source->object_pixel_m,
                           (int)PF_MIN(source->shape[0], source->shape[1]));
+    else
+        check_energy(data);
     if (!pf_complete_settings(context, &source->settings, true) ||
         !pf_plan_preprocessing(data->comm, source, &data->screening, &data->preprocessing))
         return false;

@@ -9,8 +9,6 @@
 #define LARGEST_ANGLE 0.5
 #define SMALLEST_ANGLE 1e-5
 #define LOWEST_KEV 5.0
-/* No X-ray beam that is coherent enough goes past this. */
-#define HIGHEST_PHOTON_KEV 150.0
 
 static void check_microscope(const pf_forward *model, const pf_image *probe) {
     const pf_context *context = model->problem->comm->context;
@@ -60,7 +58,6 @@ static void check_wrapping(const pf_forward *model, const pf_image *probe) {
 void pf_run_sanity_checks(const pf_forward *model, const pf_image *probe) {
     const pf_context *context = model->problem->comm->context;
     const pf_geometry *geometry = &model->geometry;
-    const pf_data_config *settings = &model->data->source->settings;
     const char *label = pf_label_of(model);
     double step = pf_scan_step(geometry), side = geometry->side;
     if (model->data->statistics.masked_share > 0.6)
@@ -72,15 +69,6 @@ void pf_run_sanity_checks(const pf_forward *model, const pf_image *probe) {
                "%s: neighbouring positions are about %.3g pixels apart, in frames of %.0f; check "
                "the units of the positions, energy, distance and psize",
                label, step, side);
-    if (settings->energy_kev > 1500 && model->data->source->object_pixel_m == 0)
-        pf_log(context, PF_LOG_WARNING,
-               "%s: the energy is %g keV; check its units, which may be eV", label,
-               settings->energy_kev);
-    else if (settings->energy_kev > HIGHEST_PHOTON_KEV && !geometry->electrons &&
-             model->data->config->data.energy_kev > 0 && model->data->source->object_pixel_m == 0)
-        pf_log(context, PF_LOG_WARNING,
-               "%s: X-rays of %g keV are implausible; for electrons, set data.electron_data", label,
-               settings->energy_kev);
     double at_rim = geometry->near_field ? 0 : 1 - pf_power_within(probe, 0.45 * side, true);
     if (at_rim > 0.08)
         pf_log(context, PF_LOG_WARNING,

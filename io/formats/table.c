@@ -26,6 +26,7 @@
     ROW(pf_mrc_format)                                                                             \
     ROW(pf_empad_format)                                                                           \
     ROW(pf_binary_format)                                                                          \
+    ROW(pf_unreadable_format)                                                                      \
     ROW(pf_hdf5_format)
 
 #define DECLARATION(format) extern const pf_file_format format;
@@ -91,7 +92,9 @@ const pf_file_format *pf_describe_file(pf_pool *pool, pf_data_config *settings,
 bool pf_is_data_file(pf_pool *pool, const char *path) {
     pf_input_file file;
     pf_h5_guard guard = open_input(pool, path, &file);
-    bool is_data = file.size > 0 && find_format(&file, TO_DESCRIBE)->recognizes(&file);
+    /* A pipe may hold a config, and is not to be opened. */
+    bool is_data = file.size > 0 ? find_format(&file, TO_DESCRIBE)->recognizes(&file)
+                                 : pf_unreadable_format.recognizes(&file);
     close_input(&file, guard);
     return is_data;
 }

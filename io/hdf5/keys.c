@@ -162,6 +162,10 @@ const char *pf_largest_stack(pf_pool *pool, hid_t file, const char *path) {
                 "%s has no dataset of three or more dimensions to take as frames", path);
     else if (*broken)
         pf_log(pool->context, PF_LOG_WARNING, "%s:%s; taking %s as the frames", path, broken, key);
+    else if (search.best[1].distance == search.best[0].distance)
+        pf_log(pool->context, PF_LOG_NOTICE,
+               "%s: taking %s as the frames, though %s is as large; intensities.key names another",
+               path, key, search.best[1].key);
     return key;
 }
 

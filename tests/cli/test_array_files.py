@@ -4,6 +4,7 @@ import os
 import resource
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import scipy.io
@@ -17,7 +18,7 @@ from cameras import (
     write_mat73,
     write_mrc,
 )
-from program import refusal
+from program import ptyforge, refusal, write_config
 
 FRAMES = make_frames((3, 4, 16, 20))
 FLAT = FRAMES.reshape(-1, 16, 20)
@@ -159,3 +160,32 @@ def test_scattered_frames_that_take_several_blocks():
     order = {"indices": np.arange(72 * 64).reshape(72, 64)[::10, ::9].ravel().tolist()}
     found = prepare(informed("scan.npy", frameorder=order))
     np.testing.assert_array_equal(found.counts.reshape(expected.shape), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("scan.xml", b"", "is empty"),
+        ("scan.mib", b"", "is empty"),
+        ("scan.xml", b"<?xml version='1.0'?><other/>", "not the XML of an EMPAD"),
+        ("scan.DM4", bytes(600), "DigitalMicrograph"),
+        ("scan.npz", b"PK\3\4", "unzip it"),
+        ("scan.dat", bytes(600), "give data.binary.dtype"),
+        ("scan.zspy", None, "zarr"),
+    ],
+)
+def test_a_file_that_no_format_reads_is_called_what_it_is(name, content, words):
+    Path(name).mkdir() if content is None else Path(name).write_bytes(content)
+    assert words in refused(informed(name))
+    assert words in ptyforge("run", name, status=3).stderr
+
+
+def test_one_of_many_files_of_single_frames_is_refused():
+    assert "holds a single frame" in refused(informed(as_tiff(FLAT[0])))
+
+
+def test_a_second_stack_of_the_same_size_is_named():
+    with h5py.File("scan.h5", "w") as file:
+        file["first"], file["second"] = FRAMES, FRAMES
+    log = ptyforge("check", write_config(informed("scan.h5"))).stderr
+    assert "taking first as the frames, though second is as large" in log

@@ -129,6 +129,20 @@ def test_named_engines_get_only_the_disc():
     assert result.pixel == pytest.approx(1e-10 * scope.pixel, rel=0.01)
 
 
+def test_a_data_file_is_calibrated_before_it_is_doubted():
+    scope = Microscope(steps=8).write()
+    words = flags(scope.three_numbers() | BRIEF)
+    log = ptyforge("run", "frames.h5", "-o", "out.ptyr", *words).stderr
+    assert "the scan is rotated by" in log and "it is taken as 0" not in log
+
+
+def test_volts_are_doubted_before_the_object_fills_the_memory():
+    Microscope(steps=4).write()
+    settings = {DATA + "energy": 200000, "device.memory_limit": 10**6}
+    log = ptyforge("run", template(), *flags(settings | BRIEF), status=4).stderr
+    assert "which may be eV" in log
+
+
 def test_frames_that_tell_nothing():
     scope = Microscope(strength=0, steps=12).write()
     scan, log = calibrated(scope)
