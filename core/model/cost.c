@@ -2,6 +2,7 @@
 
 #include "core/model/frame_positions.h"
 #include "core/model/halo.h"
+#include "core/model/partition.h"
 #include "core/model/sweep.h"
 #include "core/model/vector.h"
 
@@ -60,12 +61,8 @@ const double *pf_frame_costs_at(pf_forward *model, const pf_likelihood *likeliho
     return pf_fetch_sums(model, one_row(PF_SUM_MISFIT));
 }
 
-static void add_gradient(pf_forward *model, const pf_likelihood *likelihood, int minibatch,
+static void add_gradient(pf_forward *model, const pf_likelihood *likelihood, pf_range places,
                          pf_object_sum target) {
-    const pf_local_frames *local = &model->data->local;
-    pf_range places = {0, local->count};
-    if (minibatch != PF_ALL_FRAMES)
-        places = (pf_range){local->group_starts[minibatch], local->group_starts[minibatch + 1]};
     pf_pass fit_scales = pf_likelihood_pass(model, likelihood, PF_MEASURE);
     pf_pass gradient = pf_likelihood_pass(model, likelihood, PF_GRADIENT);
     gradient.to_object = target;
@@ -80,6 +77,27 @@ static void add_gradient(pf_forward *model, const pf_likelihood *likelihood, int
     }
 }
 
+/* The frames at the edges of a rank's band add to rows that other ranks own. */
+typedef enum { EDGES, INTERIOR } band_part;
+
+static void add_gradient_of_part(pf_forward *model, const pf_likelihood *likelihood, int minibatch,
+                                 band_part part, pf_object_sum target) {
+    const pf_local_frames *local = &model->data->local;
+    int first = minibatch == PF_ALL_FRAMES ? 0 : minibatch;
+    int end = minibatch == PF_ALL_FRAMES ? local->groups : minibatch + 1;
+    for (int group = first; group < end; group++) {
+        const int64_t *starts = local->group_starts + group;
+        pf_range interior = pf_interior_places(model, group);
+        if (part == INTERIOR) {
+            add_gradient(model, likelihood, interior, target);
+        } else {
+            add_gradient(model, likelihood, (pf_range){starts[0], interior.begin}, target);
+            add_gradient(model, likelihood, (pf_range){interior.end, starts[1]}, target);
+        }
+    }
+}
+
+/* The edges come first, so that the shared rows travel while the interior is computed. */
 void pf_begin_gradient(pf_problem *problem, const pf_likelihood *likelihood, int minibatch,
                        bool with_illumination) {
     unsigned backgrounds = likelihood->background ? PF_BACKGROUNDS : 0;
@@ -90,9 +108,15 @@ void pf_begin_gradient(pf_problem *problem, const pf_likelihood *likelihood, int
     PF_EACH_UNKNOWN (background, problem, backgrounds)
         pf_clear(&background->gradient);
     PF_EACH_MODEL (model, problem)
-        add_gradient(model, likelihood, minibatch, pf_object_sum_of(model, with_illumination));
+        add_gradient_of_part(model, likelihood, minibatch, EDGES,
+                             pf_object_sum_of(model, with_illumination));
     PF_EACH_UNKNOWN (object, problem, PF_OBJECTS)
-        pf_halo_reduce(&object->gradient, with_illumination ? object->illumination : NULL);
+        pf_halo_begin_reduce(&object->gradient, with_illumination ? object->illumination : NULL);
+    PF_EACH_MODEL (model, problem)
+        add_gradient_of_part(model, likelihood, minibatch, INTERIOR,
+                             pf_object_sum_of(model, with_illumination));
+    PF_EACH_UNKNOWN (object, problem, PF_OBJECTS)
+        pf_halo_finish_reduce(&object->gradient, with_illumination ? object->illumination : NULL);
 }
 
 void pf_finish_gradient(pf_problem *problem, const pf_likelihood *likelihood, int minibatch,
@@ -158,7 +182,8 @@ void pf_differentiate_by_positions(pf_problem *problem, const pf_likelihood *lik
         pf_begin_passes(problem);
     PF_EACH_MODEL (model, problem) {
         if (!model->has_position_sums)
-            add_gradient(model, &wanted, PF_ALL_FRAMES, (pf_object_sum){0});
+            add_gradient(model, &wanted, (pf_range){0, model->data->local.count},
+                         (pf_object_sum){0});
         pf_fetch_sums(model, (pf_range){PF_SUM_POSITION, PF_SUM_POSITION + PF_POSITION_TERMS});
         model->has_position_sums = false;
     }

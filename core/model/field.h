@@ -26,6 +26,7 @@ typedef struct {
     pf_message *messages;          /* room for those of one exchange */
     char *staging;                 /* on the host, if MPI cannot read the device's memory */
     char *inbox;                   /* on the device: room for the other ranks' parts of a sum */
+    pf_event *handover;            /* orders an exchange's copies with the computing */
 } pf_space;
 
 typedef struct {

@@ -59,30 +59,45 @@ void pf_allocate_halo_buffers(pf_space *space) {
     pf_halo_buffers bytes = pf_halo_buffer_sizes(space, device->is_gpu);
     space->staging = bytes.staging ? pf_device_alloc(device, PF_ON_HOST, bytes.staging) : NULL;
     space->inbox = bytes.inbox ? pf_device_alloc(device, PF_ON_DEVICE, bytes.inbox) : NULL;
+    space->handover = space->comm->size > 1 ? device->backend->make_event(device) : NULL;
     /* A send and a receive for each peer and plane; then the same again, as staged. */
     int64_t messages = 2 * (space->planes + pf_illumination_planes(space)) * space->comm->size;
     space->messages = PF_NEW(&device->pool, pf_message, 2 * messages);
     pf_reserve_messages(space->comm, messages);
 }
 
-/* Sends and receives the first `count` of the space's messages, whose data is on the device. */
-static void pass_messages(const pf_space *space, int64_t count, direction way) {
+static void hand_over(const pf_space *space, pf_queue from, pf_queue to) {
+    space->device->backend->signal(space->device, from, space->handover);
+    space->device->backend->await(space->device, to, space->handover);
+}
+
+/* Gets the first `count` of the space's messages, whose data is on the device, ready for MPI. They
+ * wait for the work that is queued now, and for none that follows. */
+static void prepare_messages(const pf_space *space, int64_t count) {
     pf_device *device = space->device;
     const pf_message *direct = space->messages;
-    pf_message *staged = space->staging ? space->messages + count : space->messages;
+    pf_message *staged = space->messages + count;
     char *spot = space->staging;
+    hand_over(space, PF_COMPUTE, PF_DOWNLOAD);
     for (int64_t i = 0; space->staging && i < count; spot += direct[i++].bytes) {
         staged[i] = direct[i];
         staged[i].data = spot;
         if (direct[i].sends)
-            device->backend->copy(device, PF_COMPUTE, spot, direct[i].data, direct[i].bytes);
+            device->backend->copy(device, PF_DOWNLOAD, spot, direct[i].data, direct[i].bytes);
     }
-    device->backend->finish(device, PF_COMPUTE);
+}
+
+/* Sends and receives those messages. Work that is queued afterwards sees what has arrived. */
+static void pass_messages(const pf_space *space, int64_t count, direction way) {
+    pf_device *device = space->device;
+    const pf_message *direct = space->messages, *staged = space->staging ? direct + count : direct;
+    device->backend->finish(device, PF_DOWNLOAD);
     pf_exchange_in_step(space->comm, staged, count, way == TO_HOLDERS);
     for (int64_t i = 0; space->staging && i < count; i++)
         if (!direct[i].sends)
-            device->backend->copy(device, PF_COMPUTE, direct[i].data, staged[i].data,
+            device->backend->copy(device, PF_UPLOAD, direct[i].data, staged[i].data,
                                   direct[i].bytes);
+    hand_over(space, PF_UPLOAD, PF_COMPUTE);
 }
 
 static float *row_at(const pf_space *space, float_planes field, int64_t plane, int64_t row) {
@@ -128,12 +143,17 @@ static const float *add_received(const pf_space *space, float_planes field, cons
     return received;
 }
 
-static void reduce_bands(const pf_space *space, const float_planes parts[PARTS]) {
+/* Returns the number of messages. */
+static int64_t list_rows_for_owners(const pf_space *space, const float_planes parts[PARTS]) {
     int64_t count = 0;
     char *inbox = space->inbox;
     for (int i = 0; i < PARTS; i++)
         count = list_rows(space, parts[i], TO_OWNERS, count, &inbox);
-    pass_messages(space, count, TO_OWNERS);
+    return count;
+}
+
+static void reduce_bands(const pf_space *space, const float_planes parts[PARTS]) {
+    pass_messages(space, list_rows_for_owners(space, parts), TO_OWNERS);
     const float *received = (const float *)space->inbox;
     for (int i = 0; i < PARTS; i++)
         received = add_received(space, parts[i], received);
@@ -159,7 +179,14 @@ static void reduce_replicas(const pf_space *space, const float_planes parts[PART
     stage(space, parts, true);
 }
 
-void pf_halo_reduce(pf_field *sum, float *illumination) {
+void pf_halo_begin_reduce(const pf_field *sum, float *illumination) {
+    const pf_space *space = sum->space;
+    float_planes parts[PARTS] = {floats_of(sum), floats_of_illumination(space, illumination)};
+    if (space->comm->size > 1 && space->bands)
+        prepare_messages(space, list_rows_for_owners(space, parts));
+}
+
+void pf_halo_finish_reduce(pf_field *sum, float *illumination) {
     const pf_space *space = sum->space;
     if (space->comm->size == 1)
         return;
@@ -168,12 +195,18 @@ void pf_halo_reduce(pf_field *sum, float *illumination) {
     sum->halo_is_stale = true;
 }
 
+void pf_halo_reduce(pf_field *sum, float *illumination) {
+    pf_halo_begin_reduce(sum, illumination);
+    pf_halo_finish_reduce(sum, illumination);
+}
+
 void pf_halo_spread(pf_field *sum, float *illumination) {
     const pf_space *space = sum->space;
     if (space->comm->size > 1 && space->bands) {
         int64_t count = list_rows(space, floats_of(sum), TO_HOLDERS, 0, NULL);
         count =
             list_rows(space, floats_of_illumination(space, illumination), TO_HOLDERS, count, NULL);
+        prepare_messages(space, count);
         pass_messages(space, count, TO_HOLDERS);
     }
     sum->halo_is_stale = false;

@@ -16,6 +16,12 @@ void pf_allocate_halo_buffers(pf_space *space);
  * in the ranks' order. */
 void pf_halo_reduce(pf_field *sum, float *illumination);
 
+/* The same in two halves; the second is collective. Work that is queued between them may add to an
+ * object's owned rows, and a GPU does it while the other rows travel. No other exchange of that
+ * object may come between them. */
+void pf_halo_begin_reduce(const pf_field *sum, float *illumination);
+void pf_halo_finish_reduce(pf_field *sum, float *illumination);
+
 /* Collective: if the halo is stale, copies the owners' rows into it. Deferred sums then travel
  * with them. */
 void pf_halo_update(pf_field *field);

@@ -162,3 +162,16 @@ bool pf_group_frames(const pf_unknown *object, int groups) {
     pf_pool_clear(&scratch);
     return pf_ok(scratch.context);
 }
+
+pf_range pf_interior_places(const pf_forward *model, int group) {
+    const int64_t *starts = model->data->local.group_starts;
+    const pf_corner *corners = model->placement.corners;
+    pf_range owned = model->unknowns[PF_OBJECT]->space.owned;
+    pf_range places = {starts[group], starts[group + 1]};
+    int margin = model->geometry.grid->margin, side = model->geometry.side;
+    while (pf_length(places) && corners[places.begin].y - margin < owned.begin)
+        places.begin++;
+    while (pf_length(places) && corners[places.end - 1].y + side + margin > owned.end)
+        places.end--;
+    return pf_length(places) ? places : (pf_range){starts[group + 1], starts[group + 1]};
+}

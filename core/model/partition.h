@@ -20,3 +20,7 @@ int pf_group_count(const pf_problem *problem, int wanted);
 /* Orders the local frames of the object's users by group. The groups are the same on any number of
  * ranks. */
 bool pf_group_frames(const pf_unknown *object, int groups);
+
+/* The places of a group whose frames touch only rows that this rank owns, wherever they move. If
+ * there are none, the range lies at the group's end. */
+pf_range pf_interior_places(const pf_forward *model, int group);

@@ -48,6 +48,19 @@ def test_the_answer_does_not_depend_on_the_split(ranks, block, either_device):
     assert_same_bits(reconstruct(config, either_device, ranks=ranks), split)
 
 
+def test_taking_the_edges_of_a_band_first_changes_only_rounding(either_device):
+    """With sides of 64, a GPU fuses its passes."""
+    scan = Scan(side=64, frames=120, step=0.8, probe_modes=1, photons=30)
+    config = scan.config(
+        {"name": "LSQML", "batches": 2, "numiter": 2}, {"name": "ML", "numiter": 2}
+    )
+    config["scans"]["scan"]["subpixel"] = True
+    assert np.ptp(scan.corners[:, 0]) > 3 * 2 * scan.side  # so every band has an interior
+    split = reconstruct(config, either_device, ranks=3)
+    assert_close(split, reconstruct(config, either_device), TOLERANCE)
+    assert_same_bits(streamed(config, either_device, {"frames_per_block": 7}, ranks=3), split)
+
+
 @pytest.mark.parametrize(("frames", "step"), [(2, 0.1), (5, 0.01), (6, 3)])
 def test_bands_may_be_empty_overlap_wholly_or_lie_apart(frames, step, either_device):
     config = Scan(frames=frames, step=step).config(*ENGINES)

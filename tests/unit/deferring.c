@@ -117,6 +117,9 @@ static void enqueue(pf_queue queue, job work) {
 static void finish(pf_device *device, pf_queue queue) {
     survives();
     run_until(queue, queues[queue].queued);
+    for (const job *work = queues[PF_COMPUTE].first; work && queue == PF_DOWNLOAD;
+         work = work->next)
+        deferring.overtaken_passes += work->kind == PASS;
 }
 
 static void *allocate(pf_device *device, pf_memory memory, int64_t bytes) {

@@ -10,6 +10,7 @@ typedef struct {
     int64_t failing_call;       /* counted from 1; 0 for none */
     int64_t calls;              /* so far */
     void (*note)(int64_t call); /* called from within each call, unless NULL */
+    int64_t overtaken_passes;   /* that had yet to run when the host had waited for a download */
 } deferral;
 
 /* The one wrapped device's behaviour. */

@@ -61,6 +61,31 @@ static void so_it_does_for_minibatches_and_frames_that_move(void **state) {
     }
 }
 
+/* Each rank's band of this scan is taller than a frame. */
+static ptyforge *tall_job(void) {
+    ptyforge *job = ptyforge_create(
+        "{\"device\": {\"type\": \"cpu\"}, \"scans\": {\"s\": {\"data\": {"
+        "  \"name\": \"MoonFlowerScan\", \"shape\": 16, \"num_frames\": 300, \"density\": 0.5}}},"
+        " \"engines\": {"
+        "  \"a\": {\"name\": \"LSQML\", \"numiter\": 2, \"position_refinement\": true},"
+        "  \"b\": {\"name\": \"ML\", \"numiter\": 2}}}");
+    ptyforge_set_communicator(job, world);
+    job->comm.node.threads = 1;
+    return job;
+}
+
+static void halos_travel_before_the_interior_is_computed(void **state) {
+    uint64_t expected = fingerprint(tall_job());
+    assert_true(expected || ptyforge_mpi_rank() != 0);
+    for (int eager = 0; eager <= PF_QUEUES && world; eager++) {
+        ptyforge *job = tall_job();
+        job->wrap_device = defer_work;
+        deferring = (deferral){eager, PF_QUEUES};
+        assert_true(fingerprint(job) == expected);
+        assert_true(eager == PF_COMPUTE || deferring.overtaken_passes >= 2 * 8 + 2); /* gradients */
+    }
+}
+
 static void a_missing_wait_would_show(void **state) {
     uint64_t expected = plain_fingerprint();
     for (int queue = 0; queue < PF_QUEUES && !world; queue++)
@@ -90,6 +115,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_order_of_the_queues_gives_the_same_bits),
         cmocka_unit_test(so_it_does_for_minibatches_and_frames_that_move),
+        cmocka_unit_test(halos_travel_before_the_interior_is_computed),
         cmocka_unit_test(a_missing_wait_would_show),
         cmocka_unit_test(any_failed_call_ends_the_job_on_every_rank),
     };
