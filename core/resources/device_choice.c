@@ -186,6 +186,9 @@ pf_budget pf_assign_device(pf_comm *comm, pf_pool *pool, const pf_device_config 
                                    opened->is_gpu ? pf_gpu_free_memory(device) : 0);
     device->limit = budget.device_bytes;
     device->backend->leave(device);
-    announce(comm, pool, pf_format(pool, "%s, %s", device->name, opened->reason));
+    const char *halos = !opened->is_gpu || comm->size == 1 ? ""
+                        : comm->takes_gpu_memory           ? "; halos go straight to MPI"
+                                                           : "; halos are staged through the host";
+    announce(comm, pool, pf_format(pool, "%s, %s%s", device->name, opened->reason, halos));
     return budget;
 }

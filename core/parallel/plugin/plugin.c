@@ -69,13 +69,21 @@ static bool parent_runs_mpi(void) {
            has_version(" v4.1.");
 }
 
-/* Before version 5, Open MPI's query tells only how it was built. The transport in use may still
- * crash on a GPU's memory, so there the user has to vouch for it. */
+/* Open MPI has no call that names the transport in use, but it exports that component's record,
+ * whose name lies near its start. */
+static bool uses_own_transport(void) {
+    enum { NAME_END = 148 };
+    const void *component = dlsym(RTLD_DEFAULT, "mca_pml_base_selected_component");
+    return component && memmem(component, NAME_END, "ob1", sizeof "ob1");
+}
+
+/* Before version 5, Open MPI's query tells only how it was built. Since then it tells that Open
+ * MPI's own transport can copy a GPU's memory. UCX and libfabric may still crash on it. */
 static bool takes_gpu_memory(void) {
     int (*query)(void);
     void *address = dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support");
     memcpy((void *)&query, (const void *)&address, sizeof address);
-    return query && !has_version(" v3.") && !has_version(" v4.") && query();
+    return query && !has_version(" v3.") && !has_version(" v4.") && query() && uses_own_transport();
 }
 #else
 static bool knows_launcher(void) {
