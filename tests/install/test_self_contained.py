@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import sys
 import zipfile
 from pathlib import Path
@@ -20,14 +21,14 @@ pytestmark = pytest.mark.skipif(WHEEL.suffix != ".whl", reason="PTYFORGE_WHEEL i
 
 def environment(folder, *packages):
     run(sys.executable, "-m", "venv", folder)
-    run(folder / "bin/pip", "install", "--no-compile", WHEEL, *packages)
+    run(folder / "bin/pip", "install", "--no-compile", *packages)
     return folder
 
 
 @pytest.fixture(scope="module")
 def venv(tmp_path_factory):
     """It has MPICH from PyPI, while the system has Open MPI."""
-    return environment(tmp_path_factory.mktemp("venv"), "mpich")
+    return environment(tmp_path_factory.mktemp("venv"), WHEEL, "mpich")
 
 
 def ranks_of(*command, config, output="out.ptyr"):
@@ -66,3 +67,24 @@ def test_it_runs_alone_and_under_both_mpis(venv, config):
     for launcher in (MPIRUN, venv / "bin/mpiexec"):
         assert ranks_of(launcher, "-n", 2, command, config=config) == 2
         assert_close(read_result("out.ptyr"), read_result("alone.ptyr"), 1e-4)
+
+
+def test_it_runs_on_a_gpu_with_nvidias_wheel(tmp_path, config):
+    if not shutil.which("nvidia-smi"):
+        pytest.skip("no GPU")
+    command = environment(tmp_path / "venv", f"{WHEEL}[cuda13]") / "bin/ptyforge"
+    words = [
+        command,
+        "run",
+        config,
+        "--set",
+        "scans.scan.data.shape=64",
+        "--set",
+        "io.picture=false",
+    ]
+    run(*words, "-o", "cpu.ptyr")
+    for kernels in ("auto", "cufft"):
+        settings = ["--set", "device.type=cuda", "--set", f"device.kernels={kernels}"]
+        log = run(*words, *settings, "-o", "gpu.ptyr", LD_DEBUG="files").stderr
+        assert_close(read_result("gpu.ptyr"), read_result("cpu.ptyr"), 1e-3)
+    assert str(tmp_path) in only(re.findall(r"calling init: (\S*libcufft\S*)", log))
