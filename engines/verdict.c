@@ -9,11 +9,14 @@
 #define NEAR_THE_NOISE 1.25
 
 static double excess_noise_of(const pf_forward *model) {
-    pf_pool pool = {.context = model->problem->comm->context};
-    pf_frame_sample sample = pf_sample_middle_frames(model->data, &pool);
-    double excess = pf_excess_noise(model->problem->comm, &sample);
-    pf_pool_clear(&pool);
-    return excess;
+    double *excess = &model->data->statistics.excess_noise;
+    if (*excess == 0) {
+        pf_pool pool = {.context = model->problem->comm->context};
+        pf_frame_sample sample = pf_sample_middle_frames(model->data, &pool);
+        *excess = pf_excess_noise(model->problem->comm, &sample);
+        pf_pool_clear(&pool);
+    }
+    return *excess;
 }
 
 void pf_measure_fits(const pf_engine *engine, pf_fit *fits) {
@@ -69,7 +72,7 @@ static void warn(const pf_engine *engine, const pf_forward *model, double ratio)
 
 void pf_give_verdict(const pf_engine *engine, const pf_fit *fits) {
     const pf_context *context = engine->problem->comm->context;
-    if (!pf_ok(context))
+    if (!pf_ok(context) || context->log_level < PF_LOG_WARNING)
         return;
     PF_EACH_MODEL (model, engine->problem) {
         pf_fit fit = fits[model->index];

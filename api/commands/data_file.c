@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "core/parallel/cores.h"
+#include "core/resources/warm_up.h"
 #include "io/formats/table.h"
 #include "params/config_file.h"
 #include "params/json.h"
@@ -56,7 +57,10 @@ static const char *study_alone(ptyforge *job, pf_pool *pool) {
     job->data_file->is_studying = true;
     pf_clear_frame_cache(&job->frame_cache);
     pf_value *draft = draft_config(job, pool);
+    pf_warm_up warm_up;
+    pf_begin_warm_up(&warm_up, &job->comm, &job->config->device);
     bool done = pf_ok(&job->context) && pf_study_scan(job, pool, draft);
+    pf_end_warm_up(&warm_up);
     job->data_file->is_studying = false;
     job->comm = ranks;
     return done ? pf_json_print(pool, draft, false) : "";

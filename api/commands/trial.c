@@ -40,10 +40,11 @@ pf_excerpt pf_take_excerpt(const pf_forward *model, pf_pool *pool, int64_t fewes
     pf_excerpt part = {model, PF_MIN(pf_clamp(EXCERPT_PIXELS / area, fewest, MAX_FRAMES), frames)};
     part.counts = PF_NEW(pool, float, part.frames *area);
     part.positions_m = pf_alloc(pool, part.frames, sizeof *part.positions_m);
+    part.excess_noise = PF_NEW(pool, double, 1);
     float *frame = PF_NEW(pool, float, area);
     int64_t *order = PF_NEW(pool, int64_t, frames);
     double *distances = PF_NEW(pool, double, frames);
-    if (!part.counts || !part.positions_m || !frame || !order || !distances)
+    if (!part.counts || !part.positions_m || !part.excess_noise || !frame || !order || !distances)
         return (pf_excerpt){0};
     pf_corner least = geometry->corners[0];
     for (int64_t i = 0; i < frames; i++)
@@ -112,6 +113,17 @@ static pf_value *describe_data(pf_pool *pool, const pf_forward *model, const pf_
     return data;
 }
 
+static ptyforge_status iterate_to_end(ptyforge *child, const pf_excerpt *part) {
+    ptyforge_status status = ptyforge_load(child);
+    if (status != PTYFORGE_OK)
+        return status;
+    pf_statistics *statistics = &child->experiment->datasets->statistics;
+    statistics->excess_noise = *part->excess_noise;
+    status = ptyforge_iterate(child, INT64_MAX);
+    *part->excess_noise = statistics->excess_noise;
+    return status;
+}
+
 double pf_run_trial(ptyforge *job, const pf_excerpt *part, const pf_trial *trial) {
     pf_pool pool = {.context = &job->context};
     pf_value *tree = pf_put_copy(&pool, NULL, NULL, trial->tree), *scans = pf_member(tree, "scans");
@@ -122,6 +134,7 @@ double pf_run_trial(ptyforge *job, const pf_excerpt *part, const pf_trial *trial
                       ? pf_format(&pool, "{\"a\": {\"name\": \"LSQML\", \"numiter\": %d}}",
                                   trial->lsqml_iterations)
                       : engines);
+    pf_config_set(&pool, tree, "verbose_level", "critical"); /* which spares it the verdict */
     if (trial->patient) {
         pf_config_set(&pool, tree, "engines.a.numiter", "100");
         pf_config_set(&pool, tree, "engines.b.numiter", "50");
@@ -134,7 +147,7 @@ double pf_run_trial(ptyforge *job, const pf_excerpt *part, const pf_trial *trial
             .label = scan->name,
             .arrays = {part->counts, PF_FLOAT32, part->frames, {side, side}, *part->positions_m}};
         child->given_frames = &given;
-        ptyforge_status status = ptyforge_iterate(child, INT64_MAX);
+        ptyforge_status status = iterate_to_end(child, part);
         if (status == PTYFORGE_OK)
             error = trial->lsqml_iterations ? pf_worst_misfit_to_noise(&child->run)
                                             : child->run.latest.errors[PF_PHOTON_ERROR];

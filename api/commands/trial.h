@@ -9,6 +9,7 @@ typedef struct {
     int64_t frames; /* 0 after a failure */
     float *counts;
     double (*positions_m)[2];
+    double *excess_noise; /* as the first trial that needed it has measured it */
 } pf_excerpt;
 
 /* Reads the frames nearest to the middle of a surveyed scan: the larger they are, the fewer. */

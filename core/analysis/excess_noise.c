@@ -22,27 +22,43 @@ static double excess(variance of) {
     return of.measured / of.poisson;
 }
 
-/* Adds the 5 × 5 pixels from one corner on. Taking the difference of two frames removes the
+/* What the filter gives along one axis, or along both. A masked pixel makes it NaN. */
+typedef struct {
+    float signal[MEASURES], poisson[MEASURES];
+} filtered;
+
+static const float taps[MEASURES][WIDTH] = {
+    [NARROW] = {1, -4, 6, -4, 1}, [WIDE] = {0, -1, 2, -1, 0}, [ROOTS] = {1, -4, 6, -4, 1}};
+
+/* Filters the five pixels from one downwards. Taking the difference of two frames removes the
  * detector's fixed pattern. */
-static void add_patch(const float *a, const float *b, int side, variance level[MEASURES]) {
-    static const float taps[2][WIDTH] = {{1, -4, 6, -4, 1}, {0, -1, 2, -1, 0}}, norms[] = {70, 6};
-    float filtered[MEASURES] = {0}, poisson[MEASURES] = {0};
-    for (int i = 0; i < WIDTH * WIDTH; i++) {
-        int y = i / WIDTH, x = i % WIDTH;
-        float first = a[y * side + x], second = b[y * side + x];
-        if (first < 0 || second < 0)
-            return;
+static filtered filter_column(const float *a, const float *b, int64_t side) {
+    filtered out = {0};
+    for (int y = 0; y < WIDTH; y++) {
+        float first = a[y * side], second = b[y * side];
+        float counts = first < 0 || second < 0 ? NAN : first - second;
         float roots = sqrtf(first + PF_ANSCOMBE_OFFSET) - sqrtf(second + PF_ANSCOMBE_OFFSET);
         float root_noise = pf_counting_noise(first) + pf_counting_noise(second);
         for (int m = 0; m < MEASURES; m++) {
-            float weight = taps[m == WIDE][y] * taps[m == WIDE][x] / norms[m == WIDE];
-            filtered[m] += weight * (m == ROOTS ? roots : first - second);
-            poisson[m] += weight * weight * (m == ROOTS ? root_noise : first + second);
+            out.signal[m] += taps[m][y] * (m == ROOTS ? roots : counts);
+            out.poisson[m] += taps[m][y] * taps[m][y] * (m == ROOTS ? root_noise : first + second);
         }
     }
-    for (int m = 0; m < MEASURES; m++) {
-        level[m].measured += (double)filtered[m] * filtered[m];
-        level[m].poisson += poisson[m];
+    return out;
+}
+
+/* Adds the 5 × 5 pixels of five neighbouring columns. */
+static void add_patch(const filtered *columns, variance level[MEASURES]) {
+    static const double norms[MEASURES] = {[NARROW] = 70 * 70, [WIDE] = 6 * 6, [ROOTS] = 70 * 70};
+    filtered out = {0};
+    for (int x = 0; x < WIDTH; x++)
+        for (int m = 0; m < MEASURES; m++) {
+            out.signal[m] += taps[m][x] * columns[x].signal[m];
+            out.poisson[m] += taps[m][x] * taps[m][x] * columns[x].poisson[m];
+        }
+    for (int m = 0; m < MEASURES && !isnan(out.signal[NARROW]); m++) {
+        level[m].measured += (double)out.signal[m] * out.signal[m] / norms[m];
+        level[m].poisson += out.poisson[m] / norms[m];
     }
 }
 
@@ -77,18 +93,39 @@ static int level_at(const pf_frame_sample *sample, int64_t pixel) {
     return (int)pf_clamp(ilogbf(total / (float)sample->frames + 1), 0, LEVELS - 1);
 }
 
+/* The patches whose top is in one row. `columns` and `levels` have room for a row. */
+static void add_row(const pf_frame_sample *sample, int64_t y, filtered *columns, int *levels,
+                    variance sums[LEVELS][MEASURES]) {
+    int64_t side = sample->side, area = side * side;
+    for (int64_t x = 0; x + WIDTH <= side; x++)
+        levels[x] = level_at(sample, (y + WIDTH / 2) * side + x + WIDTH / 2);
+    for (int64_t frame = 0; frame + 1 < sample->frames; frame += 2) {
+        const float *row = sample->counts + frame * area + y * side;
+        for (int64_t x = 0; x < side; x++)
+            columns[x] = filter_column(row + x, row + area + x, side);
+        for (int64_t x = 0; x + WIDTH <= side; x++)
+            add_patch(columns + x, sums[levels[x]]);
+    }
+}
+
 double pf_excess_noise(pf_comm *comm, const pf_frame_sample *sample) {
-    variance sums[LEVELS][MEASURES] = {{{0}}};
-    int side = sample->side;
-    int64_t area = (int64_t)side * side;
-    for (int64_t y = 0; y + WIDTH <= side; y++)
-        for (int64_t x = 0; x + WIDTH <= side; x++) {
-            variance *level = sums[level_at(sample, (y + WIDTH / 2) * side + x + WIDTH / 2)];
-            for (int64_t frame = 0; frame + 1 < sample->frames; frame += 2) {
-                const float *corner = sample->counts + frame * area + y * side + x;
-                add_patch(corner, corner + area, side, level);
+    enum { BANDS = 16 }; /* of rows, each with its own sums, so that threads leave no trace */
+    variance bands[BANDS][LEVELS][MEASURES] = {{{{0}}}};
+    pf_pool pool = {.context = comm->context};
+    int64_t side = sample->side;
+    filtered *columns = PF_NEW(&pool, filtered, (BANDS * side));
+    int *levels = PF_NEW(&pool, int, (BANDS * side));
+#pragma omp parallel for num_threads(comm->context->threads)
+    for (int64_t band = 0; band < BANDS; band++)
+        for (int64_t y = band; columns && levels && y + WIDTH <= side; y += BANDS)
+            add_row(sample, y, columns + band * side, levels + band * side, bands[band]);
+    pf_pool_clear(&pool);
+    for (int band = 1; band < BANDS; band++)
+        for (int level = 0; level < LEVELS; level++)
+            for (int m = 0; m < MEASURES; m++) {
+                bands[0][level][m].measured += bands[band][level][m].measured;
+                bands[0][level][m].poisson += bands[band][level][m].poisson;
             }
-        }
-    pf_all_reduce(comm, (double *)sums, sizeof sums / sizeof(double));
-    return excess_of(sums);
+    pf_all_reduce(comm, (double *)*bands, sizeof *bands / sizeof(double));
+    return excess_of(*bands);
 }

@@ -32,6 +32,7 @@ typedef struct {
     double counting_noise; /* the sum of pf_counting_noise() */
     double poisson_floor;  /* the Poisson cost of a perfect fit; 0 unless it is wanted */
     double checksum;       /* of all counts and masks */
+    double excess_noise;   /* from pf_excess_noise(); 0 until that has been needed */
 } pf_statistics;
 
 typedef struct {

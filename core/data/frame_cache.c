@@ -113,6 +113,8 @@ static void make_room(pf_frame_cache *cache, const pf_source *source, int ranks)
     void *bytes = mmap(NULL, (size_t)cache->capacity, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     cache->bytes = bytes == MAP_FAILED ? NULL : bytes;
+    if (cache->bytes) /* large pages are far quicker to fill, and to give back */
+        madvise(cache->bytes, (size_t)cache->capacity, MADV_HUGEPAGE);
     cache->entries = cache->bytes ? PF_NEW(&cache->pool, cached_frame, source->frames) : NULL;
     cache->frames = cache->entries ? source->frames : 0;
 }

@@ -48,10 +48,10 @@ pf_frame_sample pf_sample_middle_frames(const pf_dataset *data, pf_pool *pool) {
         pf_device_copy_now(stream->device, stored,
                            pf_stream_counts_of(stream, list[i].place, &memory),
                            pf_stream_count_bytes(stream));
-        for (int64_t pixel = 0; pixel < area; pixel++)
-            sample.counts[i * area + pixel] =
-                pf_count_at(stored, stream->compact,
-                            (pixel / side + roll) % side * side + (pixel + roll) % side);
+        float *out = sample.counts + i * area;
+        for (int64_t y = roll; y < roll + side; y++)
+            for (int64_t x = roll, row = y % side * side; x < roll + side; x++)
+                *out++ = pf_count_at(stored, stream->compact, row + (x < side ? x : x - side));
         memcpy(sample.positions_m[i], data->source->positions_m[data->local.numbers[list[i].place]],
                sizeof *sample.positions_m);
     }

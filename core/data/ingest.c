@@ -87,8 +87,7 @@ static void measure_frame(pf_ingestion *ingestion, const float *counts, wanted_f
     enum { LANES = 8 }; /* separate sums, so that the loop can be vectorized */
     const pf_dataset *data = ingestion->data;
     int64_t area = data->area;
-    int masked = 0, nonzero = 0;
-    int64_t noise = 0; /* in thousandths, as a sum of integers can be vectorized */
+    int masked = 0, nonzero = 0, single = 0, bright = 0;
     double lanes[LANES] = {0}, power = 0, floor = 0;
     for (int64_t i = 0; i + LANES <= area; i += LANES)
         for (int lane = 0; lane < LANES; lane++)
@@ -100,9 +99,12 @@ static void measure_frame(pf_ingestion *ingestion, const float *counts, wanted_f
     for (int64_t i = 0; i < area; i++) {
         masked += counts[i] < 0;
         nonzero += counts[i] > 0;
-        // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is never negative
-        noise += (int)(1000 * pf_counting_noise(counts[i]) + 0.5f);
+        single += counts[i] == 1;
+        bright += counts[i] >= 2;
     }
+    double noise = single * (double)pf_counting_noise(1) + bright * (double)pf_counting_noise(2);
+    for (int64_t i = 0; nonzero > single + bright && i < area; i++)
+        noise += counts[i] != 1 && counts[i] < 2 ? pf_counting_noise(counts[i]) : 0;
     for (int64_t i = 0; data->wants_poisson_floor && i < area; i++) {
         int whole = (int)fminf(fmaxf(counts[i], 0), TABLED_COUNTS - 1);
         floor +=
@@ -112,7 +114,7 @@ static void measure_frame(pf_ingestion *ingestion, const float *counts, wanted_f
     tallies[POWER] = power;
     tallies[VALID_PIXELS] = (double)(area - masked);
     tallies[NONZERO_PIXELS] = nonzero;
-    tallies[NOISE] = (double)noise / 1000;
+    tallies[NOISE] = noise;
     tallies[FLOOR] = floor;
     tallies[CHECKSUM] = checksum_of(counts, area, frame.number);
     if (data->wants_moments)
@@ -186,15 +188,13 @@ static void *packed_at(const pf_ingestion *ingestion, char *stage, pf_range run,
 
 static void add_to_mean_frame(pf_ingestion *ingestion, char *stage, pf_range run) {
     const pf_dataset *data = ingestion->data;
-    for (int64_t i = run.begin; i < run.end; i++) {
-        const void *packed = packed_at(ingestion, stage, run, i);
+    int64_t side = data->preprocessing.side;
 #pragma omp parallel for num_threads(ingestion->threads)
-        for (int64_t pixel = 0; pixel < data->area; pixel++) {
-            float count = pf_count_at(packed, data->stream.compact, pixel);
-            ingestion->pixel_sums[pixel] += PF_MAX(count, 0);
-            ingestion->pixel_sums[data->area + pixel] += count >= 0;
-        }
-    }
+    for (int64_t y = 0; y < side; y++)
+        for (int64_t i = run.begin; i < run.end; i++)
+            pf_add_to_mean(packed_at(ingestion, stage, run, i), data->stream.compact,
+                           (pf_range){y * side, (y + 1) * side}, ingestion->pixel_sums,
+                           ingestion->pixel_sums + data->area);
 }
 
 /* Loads a run that fits one stage, while the other stage is being uploaded. */

@@ -31,7 +31,8 @@ static void add_batch(pf_dataset *data, const float *counts, pf_range frames, do
     {
 #pragma omp for nowait
         for (int64_t i = 0; i < count; i++) {
-            int64_t frame = frames.begin + i, valid = 0;
+            int64_t frame = frames.begin + i;
+            int valid = 0;
             pf_add_moments_of_frame(counts + i * area, side, side, summary->moments[frame]);
             for (int64_t pixel = 0; pixel < area; pixel++)
                 valid += counts[i * area + pixel] >= 0;
@@ -41,10 +42,8 @@ static void add_batch(pf_dataset *data, const float *counts, pf_range frames, do
 #pragma omp for
         for (int64_t y = 0; y < side; y++)
             for (int64_t i = 0; i < count; i++)
-                for (int64_t pixel = y * side; pixel < (y + 1) * side; pixel++) {
-                    sums[pixel] += PF_MAX(counts[i * area + pixel], 0);
-                    sums[area + pixel] += counts[i * area + pixel] >= 0;
-                }
+                pf_add_to_mean(counts + i * area, false, (pf_range){y * side, (y + 1) * side}, sums,
+                               sums + area);
     }
 }
 

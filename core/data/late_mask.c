@@ -72,4 +72,5 @@ void pf_mask_loaded_pixels(pf_dataset *data, int scan, pf_numbers triples) {
     pf_all_reduce(data->comm, lost, TALLIES);
     data->statistics.nonzero_pixels -= lost[NONZERO_PIXELS];
     data->statistics.counting_noise -= lost[NOISE];
+    data->statistics.excess_noise = 0;
 }

@@ -9,13 +9,34 @@ enum { TRANSPOSE = 4, REVERSE_ROWS = 2, REVERSE_COLUMNS = 1 };
 
 void pf_add_moments_of_frame(const float *counts, int64_t rows, int64_t columns,
                              double moments[3]) {
-    for (int64_t y = 0; y < rows; y++)
-        for (int64_t x = 0; x < columns; x++) {
-            double count = fmaxf(*counts++, 0);
-            moments[0] += count;
-            moments[1] += count * (double)y;
-            moments[2] += count * (double)x;
+    for (int64_t y = 0; y < rows; y++, counts += columns) {
+        double sum = 0, moment = 0;
+#pragma omp simd reduction(+ : sum, moment)
+        for (int x = 0; x < (int)columns; x++) {
+            float count = PF_MAX(counts[x], 0.0f);
+            sum += count;
+            moment += (double)count * x;
         }
+        moments[0] += sum;
+        moments[1] += sum * (double)y;
+        moments[2] += moment;
+    }
+}
+
+void pf_add_to_mean(const void *counts, bool compact, pf_range pixels, double *restrict sums,
+                    double *restrict valid) {
+    const uint16_t *packed = counts;
+    const float *floats = counts;
+    for (int64_t i = pixels.begin; compact && i < pixels.end; i++) {
+        int is_valid = packed[i] != PF_MASKED_16;
+        sums[i] += is_valid * packed[i];
+        valid[i] += is_valid;
+    }
+    for (int64_t i = pixels.begin; !compact && i < pixels.end; i++) {
+        float count = PF_MAX(floats[i], 0.0f), is_valid = floats[i] >= 0 ? 1.0f : 0.0f;
+        sums[i] += count;
+        valid[i] += is_valid;
+    }
 }
 
 /* The mean of the frames' centres of mass. The ranks take the frames in equal runs. */

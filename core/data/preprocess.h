@@ -48,3 +48,8 @@ bool pf_pack_frame(const float *counts, int64_t side, const int origin[2], bool 
 
 /* Adds the valid counts' Σ I, Σ I y and Σ I x to `moments`. */
 void pf_add_moments_of_frame(const float *counts, int64_t rows, int64_t columns, double moments[3]);
+
+/* Adds those pixels of a frame, of 16-bit counts or of floats, to each pixel's sum of counts and to
+ * its number of valid frames. */
+void pf_add_to_mean(const void *counts, bool compact, pf_range pixels, double *restrict sums,
+                    double *restrict valid);
