@@ -40,6 +40,9 @@ static const char *likely_causes(pf_pool *pool, const pf_engine *engine, const p
     pf_text text = {.pool = pool};
     if (engine->iterations < 50)
         pf_append(&text, "too few iterations; ");
+    bool is_sliced = model->unknowns[PF_OBJECT]->space.is_sliced;
+    if (is_sliced)
+        pf_append(&text, "too few slices, a wrong thickness, or light that misses the detector; ");
     pf_append(&text, "a wrong orientation, distance or starting probe (see `ptyforge orient`); ");
     if (!(engine->problem->arrangement.max_shift_m > 0))
         pf_append(&text, model->placement.subpixel ? "errors in the positions; "
@@ -50,8 +53,12 @@ static const char *likely_causes(pf_pool *pool, const pf_engine *engine, const p
         pf_append(&text, "a changing flux; ");
     if (!config->ml.background)
         pf_append(&text, "a background; ");
-    pf_append(&text, "bad pixels; a thick sample or a changing probe (see `slices` and "
-                     "`varying_probe`); a changing sample");
+    pf_append(&text, "bad pixels; ");
+    if (!is_sliced)
+        pf_append(&text, "a thick sample (see `slices`); ");
+    if (!model->view.variation.planes)
+        pf_append(&text, "a changing probe (see `varying_probe`); ");
+    pf_append(&text, "a changing sample");
     return pf_string(&text);
 }
 

@@ -2,6 +2,7 @@
 
 #include "api/commands/child.h"
 #include "core/data/bad_frames.h"
+#include "core/data/frame_sample.h"
 #include "core/data/inspect.h"
 #include "core/model/forward.h"
 #include "core/optics/beam.h"
@@ -69,18 +70,11 @@ pf_excerpt pf_take_excerpt(const pf_forward *model, pf_pool *pool, int64_t fewes
 bool pf_list_defoci(const pf_excerpt *part, pf_pool *pool, double steps_m[PF_DEFOCUS_STEPS]) {
     static const double widths[PF_DEFOCUS_STEPS] = {0, 0.1, 0.2, 0.32, 0.46, 0.64};
     const pf_geometry *geometry = &part->model->geometry;
-    int64_t side = part->model->data->preprocessing.side, area = side * side;
-    pf_image spectrum = {PF_NEW(pool, pf_complex, area), 1, side, side};
+    int side = part->model->data->preprocessing.side;
+    pf_image spectrum =
+        pf_mean_amplitude(pool, &(pf_frame_sample){part->frames, side, part->counts});
     if (!spectrum.data)
         return false;
-    for (int64_t pixel = 0; pixel < area; pixel++) {
-        double sum = 0, lit = 0;
-        for (int64_t i = pixel; i < part->frames * area; i += area) {
-            sum += PF_MAX(part->counts[i], 0);
-            lit += part->counts[i] >= 0;
-        }
-        spectrum.data[pixel].re = (float)sqrt(sum / fmax(lit, 1));
-    }
     double frame_m = (double)side * geometry->pixel_m[1];
     double divergence = fmax(pf_probe_width(&spectrum), 1) * geometry->wavelength_m / frame_m;
     for (int i = 0; i < PF_DEFOCUS_STEPS; i++) {

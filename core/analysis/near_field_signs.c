@@ -13,19 +13,6 @@
 #define TOO_WIDE 1.5        /* frames */
 enum { TILES = 8, MAX_PAIRS = 9 };
 
-/* The root of the mean frame, in the real parts. */
-static pf_image mean_amplitude(pf_pool *pool, const pf_frame_sample *sample) {
-    int64_t area = (int64_t)sample->side * sample->side;
-    pf_image mean = {PF_NEW(pool, pf_complex, area), 1, sample->side, sample->side};
-    for (int64_t pixel = 0; mean.data && pixel < area; pixel++) {
-        double sum = 0;
-        for (int64_t frame = 0; frame < sample->frames; frame++)
-            sum += PF_MAX(sample->counts[frame * area + pixel], 0);
-        mean.data[pixel].re = (float)sqrt(sum / (double)sample->frames);
-    }
-    return mean;
-}
-
 static bool fills_corners(const pf_image *amplitude) {
     double tiles[TILES][TILES] = {{0}}, brightest = 0;
     int64_t side = amplitude->rows;
@@ -108,7 +95,7 @@ static double width_from_shadows(pf_pool *pool, const pf_frame_sample *sample,
 
 const char *pf_near_field_evidence(pf_pool *pool, const pf_frame_sample *sample,
                                    const double pixel_m[2]) {
-    pf_image amplitude = sample->frames >= 4 ? mean_amplitude(pool, sample) : (pf_image){0};
+    pf_image amplitude = sample->frames >= 4 ? pf_mean_amplitude(pool, sample) : (pf_image){0};
     if (!amplitude.data)
         return NULL;
     if (fills_corners(&amplitude))

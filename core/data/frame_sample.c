@@ -57,3 +57,15 @@ pf_frame_sample pf_sample_middle_frames(const pf_dataset *data, pf_pool *pool) {
     }
     return pf_ok(pool->context) ? sample : (pf_frame_sample){0};
 }
+
+pf_image pf_mean_amplitude(pf_pool *pool, const pf_frame_sample *sample) {
+    int64_t area = (int64_t)sample->side * sample->side;
+    double *sums = PF_NEW(pool, double, 2 * area);
+    pf_image mean = {sums ? PF_NEW(pool, pf_complex, area) : NULL, 1, sample->side, sample->side};
+    for (int64_t frame = 0; mean.data && frame < sample->frames; frame++)
+        pf_add_to_mean(sample->counts + frame * area, false, (pf_range){0, area}, sums,
+                       sums + area);
+    for (int64_t pixel = 0; mean.data && pixel < area; pixel++)
+        mean.data[pixel].re = (float)sqrt(sums[pixel] / fmax(sums[area + pixel], 1));
+    return mean;
+}

@@ -15,3 +15,6 @@ typedef struct {
 /* Copies this rank's frames that lie nearest to the middle of its part of the scan. The larger the
  * frames are, the fewer it takes. */
 pf_frame_sample pf_sample_middle_frames(const pf_dataset *data, pf_pool *pool);
+
+/* The root of the mean frame, in the real parts. It has no data after a failure. */
+pf_image pf_mean_amplitude(pf_pool *pool, const pf_frame_sample *sample);

@@ -57,7 +57,8 @@ static bool start_model(pf_experiment *experiment, int index) {
                   pf_is_near_field(data));
     data->wants_mean_frame =
         pf_scan_config_at(experiment->config, scan->probe_owner)->illumination.model ==
-        PF_STXM_MODEL;
+            PF_STXM_MODEL ||
+        scan->slices.count > 1;
     data->wants_moments =
         pf_scan_config_at(experiment->config, scan->object_owner)->sample.model == PF_STXM_MODEL;
     data->wants_poisson_floor = experiment->requirements.poisson;

@@ -38,13 +38,31 @@ static void check_microscope(const pf_forward *model, const pf_image *probe) {
                pf_length_for(geometry, width * geometry->pixel_m[1], 3).text);
 }
 
-/* Light that is scattered to the detector's edge spreads by λ/Δ for each metre, where Δ is the
- * pixel. What leaves the frame between two slices comes back on its other side. */
+/* The share of the detector's width that holds most of the light. A hologram does not show how far
+ * its light is scattered, so that may be as far as its pixels allow. */
+static double share_of_band(const pf_forward *model) {
+    const double *mean = model->data->summary.mean_frame;
+    if (model->geometry.near_field || !mean)
+        return 1;
+    pf_pool pool = {.context = model->problem->comm->context};
+    int64_t side = model->data->preprocessing.side, roll = side - side / 2;
+    pf_image amplitude = {PF_NEW(&pool, pf_complex, (side * side)), 1, side, side};
+    for (int64_t i = 0; amplitude.data && i < side * side; i++)
+        amplitude.data[i].re =
+            (float)sqrt(mean[(i / side + roll) % side * side + (i + roll) % side]);
+    double share = amplitude.data ? pf_probe_width(&amplitude) / (double)side : 1;
+    pf_pool_clear(&pool);
+    return fmin(share, 1);
+}
+
+/* Light that fills the detector spreads by λ/Δ for each metre, where Δ is the pixel. What leaves
+ * the frame between two slices comes back on its other side. */
 static void check_wrapping(const pf_forward *model, const pf_image *probe) {
     const pf_geometry *geometry = &model->geometry;
     pf_tilt tilt = pf_tilt_of(model);
     double pixel_m = fmin(geometry->pixel_m[0], geometry->pixel_m[1]);
-    double angle = geometry->wavelength_m / pixel_m + 2 * fmax(fabs(tilt.of[0]), fabs(tilt.of[1]));
+    double angle = share_of_band(model) * geometry->wavelength_m / pixel_m +
+                   2 * fmax(fabs(tilt.of[0]), fabs(tilt.of[1]));
     /* In the near field the probe fills the frame anyway. */
     double width = (geometry->near_field ? 0 : pf_probe_width(probe)) +
                    pf_total_gap_m(model) * angle / pixel_m;

@@ -329,7 +329,10 @@ def test_what_cannot_be_done_is_refused_by_name(keys, engine, message):
 def test_a_wave_that_would_wrap_round_the_frame_draws_a_warning():
     scan = Thick(count=4)
     assert "wrap round" not in reconstruct(scan.job(IDLE)).log
-    slices = {"count": 2, "spacing": f"{3e3 * scan.gaps[0]} mm"}
+    # Light that filled the detector would leave the frame here, but these frames have a small disc.
+    slices = {"count": 2, "spacing": 2 * scan.gaps[0]}
+    assert "wrap round" not in reconstruct(scan.job(IDLE, slices=slices)).log
+    slices = {"count": 2, "spacing": f"{5e3 * scan.gaps[0]} mm"}
     assert "wrap round the frame" in reconstruct(scan.job(IDLE, slices=slices)).log
 
 

@@ -3,7 +3,8 @@
 import h5py
 import numpy as np
 import pytest
-from program import reconstruct, streamed
+from beamline import write_cxi
+from program import ptyforge, reconstruct, streamed
 from scan import IDLE, Scan, write_start
 
 
@@ -63,3 +64,14 @@ def test_holograms_that_are_taken_for_the_far_field_draw_a_warning():
     wrong = {"scans.scan.propagation": "farfield", "scans.scan.data.distance": 2e-3}
     assert "look like the near field" in reconstruct(scan.config(IDLE), wrong).log
     assert "look like the near field" not in reconstruct(Scan().config(IDLE)).log
+
+
+@pytest.mark.parametrize("near", [False, True])
+def test_the_search_for_a_start_warns_of_holograms_too(near):
+    scan = Scan(near=near, probe_modes=1)
+    if near:
+        waves = scan.waves(np.full_like(scan.probe, 20), scan.object)
+        scan.counts = scan.rng.poisson(abs(scan.forward(waves)[:, 0, 0]) ** 2)
+    write_cxi(scan, "scan.cxi", **({"distance": 2e-3, "pixel": 1e-7} if near else {}))
+    log = ptyforge("init", "scan.cxi", "-o", "job.json", "--device", "cpu").stderr
+    assert ("look like the near field" in log) == near
