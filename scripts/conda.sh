@@ -8,6 +8,10 @@ conda_packages() {
         return 1
     fi
     rm -rf "$1"
-    micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$1" "${@:2}"
+    local log # for --quiet would hide the reason for a failure too
+    if ! log=$(micromamba create --yes --override-channels --channel conda-forge --prefix "$1" "${@:2}" 2>&1); then
+        echo "$log" >&2
+        return 1
+    fi
     echo "${*:2}" >"$1/wanted"
 }
