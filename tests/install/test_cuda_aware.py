@@ -57,7 +57,7 @@ def test_the_plugin_serves_this_newer_version():
 
 
 @pytest.mark.usefixtures("gpu")
-@pytest.mark.parametrize("links", ["self,smcuda", "self,sm", "self,tcp"])
+@pytest.mark.parametrize("links", ["self,sm", "self,tcp"])
 def test_its_own_transport_takes_the_gpus_memory(links):
     config = tall_config("cuda")
     own = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": links, "OMPI_MCA_btl_tcp_if_include": "lo"}

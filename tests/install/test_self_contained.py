@@ -9,7 +9,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from program import MPIRUN, assert_close, read_result
+from program import MPIRUN, assert_close, read_result, write_config
+from scan import Scan
 from tools import ROOT, SONAME, only, run
 
 WHEEL = Path(os.environ.get("PTYFORGE_WHEEL", "")).resolve()
@@ -69,19 +70,11 @@ def test_it_runs_alone_and_under_both_mpis(venv, config):
         assert_close(read_result("out.ptyr"), read_result("alone.ptyr"), 1e-4)
 
 
-def test_it_runs_on_a_gpu_with_nvidias_wheel(tmp_path, config):
+def test_it_runs_on_a_gpu_with_nvidias_wheel(tmp_path):
     if not shutil.which("nvidia-smi"):
         pytest.skip("no GPU")
     command = environment(tmp_path / "venv", f"{WHEEL}[cuda13]") / "bin/ptyforge"
-    words = [
-        command,
-        "run",
-        config,
-        "--set",
-        "scans.scan.data.shape=64",
-        "--set",
-        "io.picture=false",
-    ]
+    words = [command, "run", write_config(Scan(side=64).config())]
     run(*words, "-o", "cpu.ptyr")
     for kernels in ("auto", "cufft"):
         settings = ["--set", "device.type=cuda", "--set", f"device.kernels={kernels}"]
