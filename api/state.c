@@ -3,6 +3,7 @@
 
 #include "base/limits.h"
 #include "core/model/frame_positions.h"
+#include "core/model/probe_shift.h"
 #include "core/model/sweep.h"
 #include "params/json.h"
 
@@ -143,6 +144,15 @@ typedef struct {
 
 static const char *name_in(part of, const char *name) {
     return pf_format(of.file->pool, "%d/%s", of.model->index, name);
+}
+
+/* The section is empty, and is there if the problem shifts its probes. */
+static void move_what_shifts(pf_sections *file, pf_problem *problem) {
+    const char *name = name_in((part){file, problem->models}, "shifts_probes");
+    if (file->writes && problem->shifts_probes)
+        pf_section(file, name, 0);
+    if (!file->writes && pf_ok(file->pool->context))
+        pf_set_what_shifts(problem, pf_member(file->index, name));
 }
 
 static void expect(part of, const char *name, const void *own, int64_t bytes, const char *what) {
@@ -305,6 +315,8 @@ void pf_move_state(ptyforge *job, pf_sections *file) {
     move_arrangement(run, file);
     if (!pf_ok(&job->context))
         return;
+    for (int i = 0; i < experiment->problem_count; i++)
+        move_what_shifts(file, &experiment->problems[i]);
     pf_requirements kept = kept_by_engine(run);
     for (int i = 0; run->iteration > 0 && i < experiment->problem_count; i++)
         move_engine(file, pf_algorithm_of(pf_engine_config_at(run->config, run->engine_index)),

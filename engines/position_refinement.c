@@ -3,6 +3,7 @@
 #include "engines/position_refinement.h"
 
 #include "core/analysis/affine_moves.h"
+#include "core/model/exit_waves.h"
 #include "core/model/frame_positions.h"
 #include "engines/likelihood.h"
 
@@ -254,6 +255,7 @@ static void take_newton_steps(const pf_engine *engine) {
     pf_differentiate_by_positions(engine->problem, &likelihood);
     PF_EACH_UNKNOWN (object, engine->problem, PF_OBJECTS)
         move_frames_of(engine, object);
+    pf_restart_jumped_waves(engine->problem);
 }
 
 static bool is_due(const pf_engine *engine) {

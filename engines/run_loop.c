@@ -8,6 +8,7 @@
 #include "core/model/flux.h"
 #include "core/model/inner_products.h"
 #include "core/model/pipeline_shape.h"
+#include "core/model/probe_shift.h"
 #include "engines/position_refinement.h"
 #include "engines/slice_refinement.h"
 
@@ -174,10 +175,20 @@ void pf_run_refresh(pf_run *run) {
         refresh(engine_for(run, i));
 }
 
+/* Why an engine cannot have its probes shifted; NULL if it can. */
+static const char *obstacle_to_shifted_probes(const pf_engine *engine) {
+    if (pf_requirements_of_engine(engine->config).single_frames)
+        return "the engine takes one frame at a time";
+    bool makes_trials = pf_refinement_acts(engine->config, engine->problem) &&
+                        engine->config->refinement.method != PF_GRADIENT_METHOD;
+    return makes_trials ? "positions are refined by trials" : NULL;
+}
+
 static void start_engine(pf_run *run, pf_engine *engine) {
     const pf_algorithm *algorithm = pf_algorithm_of(engine->config);
     memset(engine->state, 0, (size_t)algorithm->state_count * sizeof(double));
     memset(engine->errors, 0, sizeof engine->errors);
+    pf_choose_what_shifts(engine->problem, obstacle_to_shifted_probes(engine));
     algorithm->start(engine);
     pf_start_refinement(engine);
     PF_EACH_MODEL (model, engine->problem)

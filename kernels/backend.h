@@ -42,6 +42,7 @@ typedef struct {
     int slices;         /* as in pf_slices */
     bool varying_probe;
     int detector_side; /* as in pf_detector */
+    int table_modes;   /* the most probe modes of a pf_probe_table; 0 if there will be none */
 } pf_plan_spec;
 
 /* The stacks of waves that the composed route keeps for a batch, each laid out like a block's. */
@@ -63,7 +64,10 @@ PF_INLINE int pf_stacks_in_pass(const pf_plan_spec *spec) {
 
 /* The steps that a back end can take within its pass, besides propagating to the detector and
  * back. The others are composed from its separate calls; see kernels/compose.h. */
-enum { PF_FUSES_OBJECT_SUM = 1 /* it adds the waves that come back to `to_object` */ };
+enum {
+    PF_FUSES_OBJECT_SUM = 1, /* it adds the waves that come back to `to_object` */
+    PF_FUSES_GAPS = 2,       /* it has `cross_gap` for the task's frames */
+};
 
 /* One of several reductions that share a single wait for the device. */
 typedef struct {
@@ -109,7 +113,8 @@ typedef struct {
     void (*start_waves)(pf_plan *plan, const pf_task *task);
     /* Adds the block's Σ conj(P) wave and Σ |P|² to `sum`. */
     void (*add_to_object)(pf_plan *plan, const pf_task *task, pf_object_sum sum);
-    /* Adds the block's Σ conj(O) wave and Σ |O|² to sums that the plan keeps. */
+    /* Adds the block's Σ conj(O) wave and Σ |O|² to sums that the plan keeps or, if the model has a
+     * table, to those of its entries. */
     void (*add_to_probe)(pf_plan *plan, const pf_task *task);
     /* Writes those sums, (probe_modes, side, side) and (side, side), and resets them to 0. */
     void (*take_probe_sum)(pf_plan *plan, pf_complex *sum, float *illumination);
@@ -120,6 +125,7 @@ typedef struct {
     void (*scatter)(pf_plan *plan, const pf_patch_op *op);
     /* Writes each frame's sums of the block's waves; see kernels/frame_terms.h. */
     void (*sum_frames)(pf_plan *plan, const pf_task *task, pf_frame_terms request);
+    void (*cross_gap)(pf_plan *plan, const pf_task *task, const pf_crossing *crossing);
     /* An unscaled DFT of each of (planes, side, side), in place. */
     void (*transform)(pf_plan *plan, pf_complex *waves, int64_t planes, bool inverse);
 

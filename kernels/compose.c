@@ -61,14 +61,12 @@ static void add_gradients(pf_pipeline *pipeline, const pf_task *task, const pf_t
             backend->sum_frames(pipeline->plan, &returned,
                                 (pf_frame_terms){PF_BY_POSITION, PF_SUM_POSITION, slice < last});
         if (slice > 0)
-            backend->store_probe_terms(pipeline->plan, &returned, returned.pass.probe_gradients);
+            pf_cross_gap_backwards(pipeline, &task->model.slices, slice, &returned);
         else if (adds)
             add_probe_gradient(pipeline, &returned);
         if (adds && !(slice == last && last_is_added))
             add_to_object(pipeline, &thin, slice, waves, false);
         waves = returned.pass.probe_gradients;
-        if (slice > 0)
-            pf_cross_gap_backwards(pipeline, placed, slice, waves);
     }
 }
 

@@ -12,6 +12,7 @@ pf_task pf_slice_of(const pf_pipeline *pipeline, const pf_task *task, int slice)
     if (slice == 0)
         return thin;
     thin.model.object += before;
+    thin.model.table = (pf_probe_table){0};
     thin.model.probe = pf_incident_stack(pipeline, slice);
     thin.model.probe_stride = pf_stack_stride(pipeline);
     pass->probe_gradients = pf_spare_stack(pipeline, slice);
@@ -41,21 +42,6 @@ static void multiply(const pf_pipeline *pipeline, const pf_task *task, pf_comple
         pipeline->device->backend->map(pipeline->device, PF_MULTIPLY, &op);
 }
 
-/* Crosses the gap after slice `gap`, in either direction. */
-static void cross_gap(const pf_pipeline *pipeline, const pf_task *task, int gap, pf_complex *waves,
-                      int direction) {
-    const pf_backend *backend = pipeline->device->backend;
-    const pf_slices *slices = &task->model.slices;
-    int64_t planes = task->block.count * task->model.probe_modes;
-    const pf_complex *upstream_q = gap == 0 ? slices->q : NULL;
-    const pf_complex *downstream_q = gap == slices->count - 2 ? slices->q : NULL;
-    multiply(pipeline, task, waves, direction == FORWARDS ? upstream_q : downstream_q, BACKWARDS);
-    backend->transform(pipeline->plan, waves, planes, false);
-    multiply(pipeline, task, waves, slices->transfers + gap * slices->transfer_stride, direction);
-    backend->transform(pipeline->plan, waves, planes, true);
-    multiply(pipeline, task, waves, direction == FORWARDS ? downstream_q : upstream_q, FORWARDS);
-}
-
 void pf_transmit(const pf_pipeline *pipeline, pf_task thin, const pf_complex *probe,
                  const pf_complex *object, pf_complex *waves) {
     thin.model.probe = probe;
@@ -64,26 +50,61 @@ void pf_transmit(const pf_pipeline *pipeline, pf_task thin, const pf_complex *pr
     pipeline->device->backend->start_waves(pipeline->plan, &thin);
 }
 
-void pf_cross_slices(const pf_pipeline *pipeline, const pf_task *task) {
-    for (int slice = 0; slice < pf_last_slice(&task->model); slice++) {
-        pf_task thin = pf_slice_of(pipeline, task, slice);
-        pf_complex *waves = pf_incident_stack(pipeline, slice + 1);
-        if (PF_INPUTS(task->pass.kind) > 1) {
-            /* The change of O u is O δu + δO u. The second term borrows the room of the waves. */
-            pf_complex *changes = pf_spare_stack(pipeline, slice + 1);
-            pf_field_op sum = op_on_stack(task, changes, waves);
-            sum.s = sum.t = 1;
-            pf_transmit(pipeline, thin, thin.pass.probe_step, thin.model.object, changes);
-            pf_transmit(pipeline, thin, thin.model.probe, thin.pass.object_step, waves);
-            pipeline->device->backend->map(pipeline->device, PF_AXPBY, &sum);
-            cross_gap(pipeline, task, slice, changes, FORWARDS);
-        }
-        pf_transmit(pipeline, thin, thin.model.probe, thin.model.object, waves);
-        cross_gap(pipeline, task, slice, waves, FORWARDS);
+/* Writes the waves that enter a gap. A change needs room for its second term, which is `spare`. */
+static void enter_gap(const pf_pipeline *pipeline, const pf_task *thin, const pf_crossing *crossing,
+                      pf_complex *spare) {
+    const pf_backend *backend = pipeline->device->backend;
+    if (crossing->kind == PF_RETURNED) {
+        backend->store_probe_terms(pipeline->plan, thin, crossing->out);
+    } else if (crossing->kind == PF_TRANSMITTED) {
+        pf_transmit(pipeline, *thin, thin->model.probe, thin->model.object, crossing->out);
+    } else {
+        pf_field_op sum = op_on_stack(thin, crossing->out, spare);
+        sum.s = sum.t = 1;
+        pf_transmit(pipeline, *thin, thin->pass.probe_step, thin->model.object, crossing->out);
+        pf_transmit(pipeline, *thin, thin->model.probe, thin->pass.object_step, spare);
+        backend->map(pipeline->device, PF_AXPBY, &sum);
     }
 }
 
-void pf_cross_gap_backwards(const pf_pipeline *pipeline, const pf_task *task, int slice,
-                            pf_complex *gradients) {
-    cross_gap(pipeline, task, slice - 1, gradients, BACKWARDS);
+/* Takes waves from `slice`, for which `thin` is the task, to the next slice or to the one before.
+ */
+static void cross_gap(const pf_pipeline *pipeline, const pf_slices *slices, int slice,
+                      const pf_task *thin, pf_crossing_kind kind, pf_complex *out) {
+    const pf_backend *backend = pipeline->device->backend;
+    bool returns = kind == PF_RETURNED;
+    int gap = slice - returns;
+    const pf_complex *upstream_q = gap == 0 ? slices->q : NULL;
+    const pf_complex *downstream_q = gap == slices->count - 2 ? slices->q : NULL;
+    pf_crossing crossing = {kind, slices->transfers + gap * slices->transfer_stride,
+                            returns ? downstream_q : upstream_q,
+                            returns ? upstream_q : downstream_q, out};
+    if (backend->fuses(pipeline->plan, thin) & PF_FUSES_GAPS) {
+        backend->cross_gap(pipeline->plan, thin, &crossing);
+        return;
+    }
+    int64_t planes = thin->block.count * thin->model.probe_modes;
+    enter_gap(pipeline, thin, &crossing, pf_incident_stack(pipeline, gap + 1));
+    multiply(pipeline, thin, out, crossing.removed_q, BACKWARDS);
+    backend->transform(pipeline->plan, out, planes, false);
+    multiply(pipeline, thin, out, crossing.transfer, returns ? BACKWARDS : FORWARDS);
+    backend->transform(pipeline->plan, out, planes, true);
+    multiply(pipeline, thin, out, crossing.restored_q, FORWARDS);
+}
+
+void pf_cross_slices(const pf_pipeline *pipeline, const pf_task *task) {
+    for (int slice = 0; slice < pf_last_slice(&task->model); slice++) {
+        pf_task thin = pf_slice_of(pipeline, task, slice);
+        /* The change goes first, as it may borrow the room of the waves. */
+        if (PF_INPUTS(task->pass.kind) > 1)
+            cross_gap(pipeline, &task->model.slices, slice, &thin, PF_TRANSMITTED_CHANGE,
+                      pf_spare_stack(pipeline, slice + 1));
+        cross_gap(pipeline, &task->model.slices, slice, &thin, PF_TRANSMITTED,
+                  pf_incident_stack(pipeline, slice + 1));
+    }
+}
+
+void pf_cross_gap_backwards(const pf_pipeline *pipeline, const pf_slices *slices, int slice,
+                            const pf_task *returned) {
+    cross_gap(pipeline, slices, slice, returned, PF_RETURNED, returned->pass.probe_gradients);
 }

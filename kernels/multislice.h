@@ -26,7 +26,8 @@ void pf_transmit(const pf_pipeline *pipeline, pf_task thin, const pf_complex *pr
  * pass, it also carries their change along the direction to the last slice, to first order. */
 void pf_cross_slices(const pf_pipeline *pipeline, const pf_task *task);
 
-/* Takes a stack of gradients by the waves that arrive at `slice` back to where those left the slice
- * before. This is the adjoint of crossing that gap. */
-void pf_cross_gap_backwards(const pf_pipeline *pipeline, const pf_task *task, int slice,
-                            pf_complex *gradients);
+/* Takes the back-propagated waves of `slice`, which are in the block of its task, to where the
+ * waves left the slice before. They arrive in the task's `probe_gradients`. This is the adjoint of
+ * crossing the slice and that gap. */
+void pf_cross_gap_backwards(const pf_pipeline *pipeline, const pf_slices *slices, int slice,
+                            const pf_task *returned);

@@ -78,6 +78,29 @@ typedef struct {
     int margin;                 /* no stencil reaches further from its frame's corner, in pixels */
 } pf_interpolation;
 
+/* A table has so many shifts along each axis, a ninth of a pixel apart. A common shift has several
+ * entries, so that none has more than a PF_MIN_ENTRIES-th of the frames. */
+enum {
+    PF_SHIFTS = 9,
+    PF_MIN_ENTRIES = 16,
+    PF_MAX_ENTRIES = PF_SHIFTS * PF_SHIFTS + PF_MIN_ENTRIES
+};
+
+/* The other way to have frames between the pixels; see kernels/probe_table.h. The model's probe is
+ * then a stack of shifted copies, and each frame has one of them. */
+typedef struct {
+    int count;              /* of entries; 0 if there is no table */
+    const uint8_t *entries; /* (frames): the one that each frame has */
+    /* (frames): the frames of each entry in rising order, entry after entry, and (count + 1) where
+     * those of each start. */
+    const int64_t *members, *starts;
+    const uint8_t *shifts; /* (count, 2): along y and x, from 0 for −4/9 of a pixel */
+    /* The entries' own Σ conj(O) wave, laid out like their probes, and Σ |O|², (count, side, side).
+     */
+    pf_complex *sums;
+    float *illuminations;
+} pf_probe_table;
+
 /* A thick object, as slices that the wave crosses one after another. */
 typedef struct {
     int count; /* of slices; 0 and 1 both mean a thin object */
@@ -127,7 +150,11 @@ typedef struct {
     int64_t skipped;
     const pf_corner *corners;  /* (frames) */
     const int64_t *row_starts; /* (rows + 1): the first frame whose corner is in or below a row */
+    /* Frames that have moved keep their order, so their corners may lie this many rows from where
+     * `row_starts` has them. */
+    int64_t row_slack;
     pf_interpolation interpolation;
+    pf_probe_table table;
     double *sums; /* (PF_SUM_ROWS, frames) */
     /* The back ends' passes do not read these. kernels/compose.h builds them from passes without.
      */
@@ -147,6 +174,8 @@ typedef struct {
     const void *counts;
     bool compact;      /* the counts are uint16_t, not float */
     pf_complex *waves; /* ψ, (count, probe_modes, object_modes, side, side); may be NULL */
+    /* (the model's frames): those whose exit waves are to be started; NULL for all. */
+    const bool *restarts;
 } pf_block;
 
 /* The bytes that one pixel's count takes. */
@@ -221,6 +250,21 @@ typedef struct {
     pf_block block;
     pf_pass pass;
 } pf_task;
+
+/* The waves that enter the gap between two slices, from the task for the slice that they leave. */
+typedef enum {
+    PF_TRANSMITTED,        /* PO, going downstream */
+    PF_TRANSMITTED_CHANGE, /* δP O + P δO for a line pass's direction, going downstream */
+    PF_RETURNED,           /* conj(O) χ, going upstream; the task's block has χ as its waves */
+} pf_crossing_kind;
+
+/* out = restored_q 𝓕⁻¹[H 𝓕[conj(removed_q) wave]], with conj(H) for waves that go upstream. */
+typedef struct {
+    pf_crossing_kind kind;
+    const pf_complex *transfer;               /* H, as in pf_slices */
+    const pf_complex *removed_q, *restored_q; /* (side, side); either may be NULL */
+    pf_complex *out;                          /* laid out like a block's waves */
+} pf_crossing;
 
 /* The sums over each frame that kernels/frame_terms.h defines. */
 typedef enum {

@@ -17,6 +17,12 @@ typedef struct {
     const pf_corner *patch_corners; /* (batch): where each frame lies in the stack */
     pf_range gathered;              /* the frames that `patches` holds now */
 
+    /* For a pf_probe_table; NULL unless the spec has modes for one. A model has either a table or
+     * patches, so all but the ramps lie in the memory of `patches`. */
+    pf_complex *table_probes, *table_sums, *probe_spectra;
+    float *table_illuminations;
+    const pf_complex *ramps; /* as in pf_ramps */
+
     pf_complex *background_terms; /* (batch, side, side); NULL unless the spec has a background */
     pf_complex
         *stacks; /* (pf_stack_count(), batch, probe_modes, side, side); NULL if there are none */

@@ -119,6 +119,19 @@ PF_INLINE pf_range pf_term_rows(const pf_pass *pass) {
     return rows;
 }
 
+/* The block's frames that may cover some of `count` rows of the object, from row y on. */
+PF_INLINE pf_range pf_frames_on_rows(const pf_task *task, int64_t y, int64_t count) {
+    const pf_model *model = &task->model;
+    pf_range near = {model->row_starts[PF_MAX(y - model->side + 1 - model->row_slack, 0)],
+                     model->row_starts[PF_MIN(y + count + model->row_slack, model->rows)]};
+    pf_range own = {task->block.first, task->block.first + task->block.count};
+    return pf_overlap(near, own);
+}
+
+PF_INLINE bool pf_is_started(const pf_task *task, int64_t frame) {
+    return !task->block.restarts || task->block.restarts[task->block.first + frame];
+}
+
 /* ---- In the sample's plane ---- */
 
 /* Where pixel (y, 0) of one mode of one frame lies in the probe, the object and the waves. */
@@ -135,6 +148,8 @@ PF_PIXEL pf_row pf_row_in_pass(pf_pass_kind kind, const pf_task *task, int64_t f
     pf_corner corner = model->corners[task->block.first + frame];
     int k = model->object_modes == 1 ? mode : mode / model->object_modes;
     int l = mode - k * model->object_modes;
+    if (model->table.entries)
+        k += model->table.entries[task->block.first + frame] * model->probe_modes;
     pf_row row = {
         probe + ((int64_t)k * model->side + y) * model->side,
         (l * model->rows + corner.y + y) * model->columns + corner.x,

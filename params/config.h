@@ -26,6 +26,7 @@ typedef enum { PF_ANNEALING = 1, PF_GRID_SEARCH, PF_GRADIENT_METHOD } pf_refinem
 typedef enum { PF_FOURIER_METRIC, PF_PHOTON_METRIC } pf_refinement_metric;
 typedef enum { PF_QUADRATIC_LINE, PF_WHOLE_LINE } pf_line_order;
 typedef enum { PF_AUTO_DEVICE, PF_CPU_DEVICE, PF_CUDA_DEVICE } pf_device_type;
+typedef enum { PF_SHIFT_EITHER, PF_SHIFT_PROBE, PF_SHIFT_OBJECT } pf_subpixel_shift;
 typedef enum { PF_AUTO_KERNELS, PF_LINE_KERNELS, PF_CUFFT_KERNELS } pf_kernel_choice;
 typedef enum { PF_MINIMAL_FORMAT, PF_DLS_FORMAT, PF_USED_PARAMS_FORMAT } pf_result_format;
 
@@ -110,6 +111,7 @@ typedef struct {
     int model;       /* pf_scan_model */
     int propagation; /* pf_propagation */
     bool subpixel;
+    int subpixel_shift;   /* pf_subpixel_shift */
     double detector_blur; /* σ, in pixels of a prepared frame */
     int64_t resample;
     pf_coherence_config coherence;

@@ -152,7 +152,11 @@ const pf_key pf_scan_keys[] = {
         ONE_OF({"farfield", PF_FAR_FIELD}, {"nearfield", PF_NEAR_FIELD}),
         HELP("From the sample to the detector.")),
     KEY("subpixel", BOOL, subpixel, DEFAULT(false), .flags = PF_KEY_OURS,
-        HELP("Interpolate the object at each position, rather than round that to a pixel.")),
+        HELP("Put each frame at its position, rather than round that to a pixel.")),
+    KEY("subpixel_shift", CHOICE, subpixel_shift, DEFAULT("auto"), .flags = PF_KEY_OURS,
+        ONE_OF({"auto", PF_SHIFT_EITHER}, {"probe", PF_SHIFT_PROBE}, {"object", PF_SHIFT_OBJECT}),
+        HELP("What is moved by a fraction of a pixel. The probe is faster where it serves, and "
+             "`auto` takes it there.")),
     KEY("data", TREE, data, .keys = pf_data_keys, .flags = PF_KEY_REQUIRED,
         HELP("The frames, their positions and the geometry.")),
     KEY("coherence", TREE, coherence, .keys = coherence_keys, .only = FULL, HELP("Modes.")),

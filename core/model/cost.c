@@ -3,6 +3,7 @@
 #include "core/model/frame_positions.h"
 #include "core/model/halo.h"
 #include "core/model/partition.h"
+#include "core/model/shifted_frames.h"
 #include "core/model/sweep.h"
 #include "core/model/vector.h"
 
@@ -70,6 +71,8 @@ static void add_gradient(pf_forward *model, const pf_likelihood *likelihood, pf_
     if (model->unknowns[PF_PROBE_BASIS])
         gradient.basis_gradient = model->unknowns[PF_PROBE_BASIS]->gradient.data;
     model->has_position_sums = likelihood->by_positions;
+    if (target.sum)
+        pf_begin_probe_sums(model);
     for (pf_sweep sweep = pf_sweep_over(model, PF_READ_COUNTS, places); pf_sweep_next(&sweep);) {
         if (likelihood->floating)
             pf_pass_block(model, &sweep.block, &fit_scales);
@@ -125,7 +128,7 @@ void pf_finish_gradient(pf_problem *problem, const pf_likelihood *likelihood, in
     bool is_last = minibatch == PF_ALL_FRAMES || minibatch == pf_minibatch_count(problem) - 1;
     if (is_last)
         pf_defer_total(problem, PF_SUM_COST);
-    pf_reduce_probe_sums(problem, with_illumination);
+    pf_reduce_probe_sums(problem, false, with_illumination);
     PF_EACH_UNKNOWN (unknown, problem, backgrounds | (is_last ? PF_PROBE_BASES : 0))
         pf_halo_reduce(&unknown->gradient, NULL);
 }
@@ -164,7 +167,7 @@ pf_cost_polynomial pf_cost_along(pf_problem *problem, const pf_likelihood *likel
         pf_pass line = pf_likelihood_pass(model, likelihood,
                                           degree > 2 ? PF_FULL_LINE_SEARCH : PF_LINE_SEARCH);
         line.object_step = model->unknowns[PF_OBJECT]->work[direction].data;
-        line.probe_step = probe_step->data;
+        line.probe_step = pf_step_for_passes(model, probe_step);
         line.step_scale = (float)scale;
         pf_pass_all(model, &line);
     }
@@ -198,8 +201,13 @@ pf_move_cost pf_move_cost_of(const pf_forward *model, int64_t place, int axis) {
         terms[i] = pf_fetched_sums(model, PF_SUM_POSITION + i)[place];
     double turn = terms[PF_POSITION_PHASES + axis], power = terms[PF_POSITION_POWER];
     double visible = terms[PF_POSITION_NORMS + axis] - (power > 0 ? turn * turn / power : 0);
-    return (pf_move_cost){2 * terms[PF_POSITION_SLOPES + axis],
-                          fmax(visible, 0) / 2 * fmax(model->view.slices.count / 2.0, 1)};
+    pf_move_cost cost = {2 * terms[PF_POSITION_SLOPES + axis],
+                         PF_MAX(visible, 0) / 2 * PF_MAX(model->view.slices.count / 2.0, 1)};
+    /* With a table, the slope was taken where the frame's shift is rounded to. */
+    double offset = pf_offsets_of(model)[place].of[axis];
+    if (model->problem->shifts_probes)
+        cost.slope += 2 * cost.curvature * (offset - pf_tabled_offset(offset));
+    return cost;
 }
 
 /* The scale that suits Poisson counts best is the ratio of the two sums of photons. */

@@ -3,16 +3,30 @@
 #include "core/model/halo.h"
 #include "core/model/sweep.h"
 
+static void start_waves(pf_forward *model, const bool *chosen) {
+    unsigned access = PF_WRITE_WAVES | (chosen ? PF_READ_WAVES : 0);
+    for (pf_sweep sweep = pf_sweep_all(model, access); pf_sweep_next(&sweep);)
+        for (pf_task task = {0}; pf_next_task(model, &sweep.block, &task);) {
+            task.block.restarts = chosen;
+            pf_start_waves(&model->pipeline, &task);
+        }
+    model->waves_are_current = true;
+}
+
 void pf_start_exit_waves(pf_problem *problem) {
     pf_begin_passes(problem);
-    PF_EACH_MODEL (model, problem) {
-        if (model->waves_are_current)
-            continue;
-        for (pf_sweep sweep = pf_sweep_all(model, PF_WRITE_WAVES); pf_sweep_next(&sweep);)
-            for (pf_task task = {0}; pf_next_task(model, &sweep.block, &task);)
-                pf_start_waves(&model->pipeline, &task);
-        model->waves_are_current = true;
-    }
+    PF_EACH_MODEL (model, problem)
+        if (!model->waves_are_current)
+            start_waves(model, NULL);
+}
+
+void pf_restart_jumped_waves(pf_problem *problem) {
+    if (!problem->shifts_probes || !problem->models->waves_are_current)
+        return;
+    pf_begin_passes(problem);
+    PF_EACH_MODEL (model, problem)
+        if (model->placement.has_jumps)
+            start_waves(model, model->placement.shifted_on_device.jumps);
 }
 
 void pf_discard_exit_waves(pf_problem *problem) {
@@ -40,6 +54,8 @@ void pf_project_block(pf_forward *model, const pf_block *block, const pf_project
 static void add_waves(pf_forward *model, pf_role role, const pf_projection *projection) {
     pf_object_sum target = role == PF_OBJECT ? pf_object_sum_of(model, true) : (pf_object_sum){0};
     unsigned access = PF_READ_WAVES | (projection ? PF_READ_COUNTS | PF_WRITE_WAVES : 0);
+    if (role == PF_PROBE)
+        pf_begin_probe_sums(model);
     for (pf_sweep sweep = pf_sweep_all(model, access); pf_sweep_next(&sweep);) {
         if (projection)
             pf_project_block(model, &sweep.block, projection, target);
@@ -71,7 +87,7 @@ void pf_sum_exit_waves(pf_problem *problem, pf_role role, const pf_projection *p
     PF_EACH_MODEL (model, problem)
         add_waves(model, role, projection);
     if (role == PF_PROBE) {
-        pf_reduce_probe_sums(problem, true);
+        pf_reduce_probe_sums(problem, true, true);
         return;
     }
     PF_EACH_UNKNOWN (object, problem, PF_OBJECTS)

@@ -18,6 +18,10 @@ typedef struct {
 /* Sets ψ to PO, unless the waves belong to the present estimate already. */
 void pf_start_exit_waves(pf_problem *problem);
 
+/* Collective, after frames have moved. A frame whose probe is shifted jumps to another corner at
+ * times. Its stored waves then lie a pixel off, so they start again as PO. */
+void pf_restart_jumped_waves(pf_problem *problem);
+
 /* Notes that the estimate is about to move away from the waves. */
 void pf_discard_exit_waves(pf_problem *problem);
 

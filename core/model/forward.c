@@ -2,6 +2,8 @@
 
 #include "core/model/detector.h"
 #include "core/model/partition.h"
+#include "core/model/probe_shift.h"
+#include "core/model/shifted_frames.h"
 #include "core/model/slices.h"
 #include "core/optics/propagation.h"
 
@@ -27,6 +29,7 @@ void pf_specify_forward(pf_forward *model, pf_fusion fusion) {
         .slices = (int)data->config->slices.count,
         .varying_probe = model->unknowns[PF_PROBE_BASIS],
         .detector_side = pf_detector_side(model),
+        .table_modes = pf_table_modes_for(model),
     };
     data->stream_spec = (pf_stream_spec){
         .frames = pf_frame_room(data),
@@ -42,6 +45,7 @@ typedef enum {
     SUMS,
     TRANSFER,
     STENCILS,
+    SHIFTED_FRAMES,
     PROBE_TERMS,
     PROBE_ILLUMINATION,
     SCALED_PROBE,
@@ -78,6 +82,8 @@ static void list_sizes(const pf_forward *model, int64_t bytes[BUFFERS]) {
     bytes[TRANSFER] = model->geometry.near_field ? plane_bytes : NOT_NEEDED;
     bytes[BLUR_TAPS] = pf_detector_side(model) ? pf_blur_bytes(model) : NOT_NEEDED;
     bytes[STENCILS] = problem->interpolates ? stencils : NOT_NEEDED;
+    bytes[SHIFTED_FRAMES] =
+        model->plan_spec.table_modes ? pf_shifted_frames_bytes(frames) : NOT_NEEDED;
     bytes[PROBE_TERMS] = shares_probe ? probe_bytes : NOT_NEEDED;
     bytes[PROBE_ILLUMINATION] = shares_probe ? pf_illumination_bytes(&probe->space) : NOT_NEEDED;
     bytes[SCALED_PROBE] = bytes[SCALED_DIRECTION] = has_flux ? probe_bytes : NOT_NEEDED;
@@ -116,6 +122,9 @@ static void allocate_on_host(pf_forward *model) {
         model->placement.given = PF_NEW(pool, pf_offset, frames);
         model->placement.staged = PF_NEW(pool, pf_stencil, frames);
     }
+    if (model->plan_spec.table_modes)
+        model->placement.shifted =
+            pf_shifted_frames_in(pf_alloc(pool, pf_shifted_frames_bytes(frames), 1), frames);
     if (problem->requirements->frame_errors)
         model->frame_errors = pf_alloc(pool, frames, sizeof *model->frame_errors);
 }
@@ -150,6 +159,8 @@ void pf_allocate_forward(pf_forward *model, pf_device *device) {
         .sums = buffers[SUMS],
     };
     model->placement.stencils = buffers[STENCILS];
+    model->placement.shifted_on_device =
+        pf_shifted_frames_in(buffers[SHIFTED_FRAMES], pf_frame_room(model->data));
     model->probe_terms = (pf_field){buffers[PROBE_TERMS], &probe->space};
     model->probe_illumination = buffers[PROBE_ILLUMINATION];
     model->scaled_probe = (pf_field){buffers[SCALED_PROBE], &probe->space};

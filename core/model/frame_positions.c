@@ -1,5 +1,7 @@
 #include "core/model/frame_positions.h"
 
+#include "core/model/shifted_frames.h"
+
 /* Positions this near to a pixel, as a share of it, are meant to be on it. */
 #define ON_THE_GRID 1e-4
 enum { TAPS_BEFORE = PF_TAPS / 2 - 1 };
@@ -84,6 +86,10 @@ void pf_place_frames(pf_forward *model, const pf_offset *offsets) {
     bool displaced = false;
     if (!pf_ok(context))
         return;
+    if (model->problem->shifts_probes) {
+        pf_place_shifted_frames(model, offsets);
+        return;
+    }
 #pragma omp parallel for num_threads(context->threads) reduction(| : displaced)
     for (int64_t i = 0; i < frames; i++) {
         placement->staged[i].corner = placement->corners[i];

@@ -16,6 +16,15 @@ typedef struct {
     double of[2];
 } pf_offset;
 
+/* Where the frames lie if the probe is shifted, and the lists of a pf_probe_table. All are parts of
+ * one array, in this order. */
+typedef struct {
+    int64_t *starts, *members;
+    pf_corner *corners; /* moved by the whole pixels of their offsets */
+    uint8_t *shifts, *entries;
+    bool *jumps; /* the corner is not the one that the frame had before */
+} pf_shifted_frames;
+
 /* Where this rank's frames lie on the object, for each place. All arrays but the first are NULL
  * unless the problem interpolates. */
 typedef struct {
@@ -25,6 +34,12 @@ typedef struct {
     bool displaced;       /* some frame is not at its corner */
     pf_stencil *staged;   /* on the host: room for stencils on their way to the device */
     pf_stencil *stencils; /* on the device */
+
+    /* See core/model/probe_shift.h. These replace the stencils if the problem shifts its probes. */
+    pf_shifted_frames shifted, shifted_on_device;
+    int entry_count;
+    int64_t row_slack;
+    bool has_jumps;
 } pf_placement;
 
 typedef struct pf_forward {
@@ -60,6 +75,7 @@ typedef struct pf_forward {
     double totals[PF_SUM_ROWS];        /* of its rows, over all ranks */
     double (*frame_errors)[PF_ERRORS]; /* for each place; NULL unless an engine records them */
     bool has_position_sums;            /* this iteration's gradients have left them in the table */
+    bool has_table;                    /* the present passes go through a table of shifted probes */
     bool waves_are_current;            /* the stream's exit waves belong to the present estimate */
 } pf_forward;
 
@@ -72,6 +88,8 @@ typedef struct pf_problem {
         *requirements;          /* of all engines together, which memory is allocated for */
     pf_arrangement arrangement; /* the present one */
     bool interpolates;          /* its frames may lie off their corners */
+    bool shifts_probes;         /* to get there, rather than interpolate the objects */
+    const char *shift_reason;   /* as last logged */
     double *totals;             /* (models, PF_SUM_ROWS): room for one all-reduce */
 } pf_problem;
 

@@ -1,9 +1,11 @@
 #include "core/model/sweep.h"
 
 #include "core/model/halo.h"
+#include "core/model/shifted_frames.h"
 #include "core/model/slices.h"
 #include "core/model/vector.h"
 #include "kernels/pixel.h"
+#include "kernels/probe_table.h"
 
 static pf_interpolation interpolation_of(const pf_forward *model) {
     return (pf_interpolation){model->placement.stencils, model->placement.subpixel ? PF_TAPS : 1,
@@ -28,6 +30,25 @@ static void update_variation(pf_forward *model) {
                            count * (int64_t)sizeof(float));
 }
 
+static void fill_table(const pf_forward *model) {
+    pf_model view = pf_view_with_table(model);
+    pf_fill_table(&model->pipeline, &view, model->view.probe, model->pipeline.table_probes);
+}
+
+const pf_complex *pf_step_for_passes(const pf_forward *model, const pf_field *probe_step) {
+    if (!model->has_table)
+        return probe_step->data;
+    pf_model view = pf_view_with_table(model);
+    pf_fill_table(&model->pipeline, &view, probe_step->data, view.table.sums);
+    return view.table.sums;
+}
+
+void pf_begin_probe_sums(const pf_forward *model) {
+    pf_model view = pf_view_with_table(model);
+    if (model->has_table)
+        pf_clear_table_sums(&model->pipeline, &view);
+}
+
 void pf_begin_passes(pf_problem *problem) {
     PF_EACH_UNKNOWN (object, problem, PF_OBJECTS)
         pf_halo_update(&object->value);
@@ -38,11 +59,15 @@ void pf_begin_passes(pf_problem *problem) {
         displaced |= model->placement.displaced;
     PF_EACH_MODEL (model, problem) {
         const pf_field *probe = &model->unknowns[PF_PROBE]->value;
-        model->view.interpolation = displaced ? interpolation_of(model) : (pf_interpolation){0};
+        model->has_table = displaced && problem->shifts_probes && model->view.frames > 0;
+        model->view.interpolation =
+            displaced && !problem->shifts_probes ? interpolation_of(model) : (pf_interpolation){0};
         if (model->unknowns[PF_FLUX])
             pf_axpby(&model->scaled_probe, sqrt(pf_flux_of(model)), probe, 0, probe);
         if (model->unknowns[PF_PROBE_BASIS])
             update_variation(model);
+        if (model->has_table)
+            fill_table(model);
         pf_update_transfers(model);
     }
 }
@@ -68,9 +93,11 @@ static int group_of(const pf_forward *model, int64_t place) {
 pf_task pf_task_for(const pf_forward *model, const pf_block *block, bool interpolated) {
     const pf_corner *corners = model->placement.corners + block->first;
     int side = model->view.side;
-    pf_task task = {model->view, *block};
+    pf_task task = {model->has_table ? pf_view_with_table(model) : model->view, *block};
     task.model.row_starts += group_of(model, block->first) * (model->view.rows + 1);
-    task.block.rows = (pf_range){corners[0].y, corners[block->count - 1].y + side};
+    pf_range rows = {corners[0].y, corners[block->count - 1].y + side};
+    task.block.rows =
+        pf_overlap(pf_widened(rows, task.model.row_slack), (pf_range){0, model->view.rows});
     if (!interpolated && !interpolates(model))
         return task;
     task.model.interpolation = interpolation_of(model);
@@ -133,14 +160,22 @@ pf_object_sum pf_object_sum_of(const pf_forward *model, bool with_illumination) 
     return (pf_object_sum){object->gradient.data, with_illumination ? object->illumination : NULL};
 }
 
+static void take_probe_sum(const pf_forward *model, bool of_exit_waves, pf_complex *sum,
+                           float *illumination) {
+    pf_model view = pf_view_with_table(model);
+    if (model->has_table)
+        pf_take_table_sums(&model->pipeline, &view, of_exit_waves ? model->view.probe : NULL, sum,
+                           illumination);
+    else
+        model->pipeline.device->backend->take_probe_sum(model->pipeline.plan, sum, illumination);
+}
+
 /* The model saw the probe times the root of its flux, so by the chain rule its sums are scaled
  * alike. */
-static void add_probe_terms(pf_unknown *probe, pf_forward *model) {
-    const pf_backend *backend = probe->space.device->backend;
+static void add_probe_terms(pf_unknown *probe, pf_forward *model, bool of_exit_waves) {
     pf_space plane = probe->space;
     plane.planes = 1;
-    backend->take_probe_sum(model->pipeline.plan, model->probe_terms.data,
-                            model->probe_illumination);
+    take_probe_sum(model, of_exit_waves, model->probe_terms.data, model->probe_illumination);
     pf_axpby(&probe->gradient, 1, &probe->gradient, sqrt(pf_flux_of(model)), &model->probe_terms);
     pf_field_map(PF_ADD_REALS, &(pf_field){NULL, &plane},
                  (pf_field_op){.reals_out = probe->illumination,
@@ -158,17 +193,16 @@ static void take_over_gradient(pf_unknown *probe, const pf_unknown *basis) {
     pf_clear(&borrowed);
 }
 
-void pf_reduce_probe_sums(pf_problem *problem, bool with_illumination) {
+void pf_reduce_probe_sums(pf_problem *problem, bool of_exit_waves, bool with_illumination) {
     PF_EACH_UNKNOWN (probe, problem, PF_PROBES) {
         const pf_forward *owner = probe->owner;
         if (owner->probe_terms.data)
             clear_sums(probe, true);
         else
-            probe->space.device->backend->take_probe_sum(owner->pipeline.plan, probe->gradient.data,
-                                                         probe->illumination);
+            take_probe_sum(owner, of_exit_waves, probe->gradient.data, probe->illumination);
         PF_EACH_USER (model, probe)
             if (model->probe_terms.data)
-                add_probe_terms(probe, model);
+                add_probe_terms(probe, model, of_exit_waves);
         if (owner->unknowns[PF_PROBE_BASIS])
             take_over_gradient(probe, owner->unknowns[PF_PROBE_BASIS]);
         pf_halo_reduce(&probe->gradient, with_illumination ? probe->illumination : NULL);

@@ -35,9 +35,15 @@ void pf_clear_object_sums(pf_problem *problem, bool with_illumination);
 /* Those sums, as the target of a model's passes. */
 pf_object_sum pf_object_sum_of(const pf_forward *model, bool with_illumination);
 
+/* What a line pass takes as the probe's direction. */
+const pf_complex *pf_step_for_passes(const pf_forward *model, const pf_field *probe_step);
+
+/* Comes before passes that add to the probe's sums. */
+void pf_begin_probe_sums(const pf_forward *model);
+
 /* Collective: moves what the models' passes have added up for the probes into their gradients and
  * illuminations, over all models and ranks. */
-void pf_reduce_probe_sums(pf_problem *problem, bool with_illumination);
+void pf_reduce_probe_sums(pf_problem *problem, bool of_exit_waves, bool with_illumination);
 
 /* Brings some rows of the table of sums to the host, and returns the first: a number for each
  * place. */

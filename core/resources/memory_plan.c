@@ -156,10 +156,20 @@ static bool fail_on_device(const pf_forward *model, const pf_budget *budget, int
         budget->limited ? "raise device.memory_limit" : "free some memory");
 }
 
+/* A job can do without its tables of shifted probes. */
+static void drop_tables_unless_they_fit(pf_experiment *experiment, const pf_budget *budget) {
+    int64_t least = 0;
+    for (int i = 0; i < experiment->scan_count; i++)
+        least += least_bytes(&experiment->models[i], budget);
+    for (int i = 0; least > budget->device_bytes && i < experiment->scan_count; i++)
+        experiment->models[i].plan_spec.table_modes = 0;
+}
+
 bool pf_plan_memory(pf_experiment *experiment, const pf_budget *budget, pf_memory_plan *plan) {
     pf_forward *models = experiment->models;
     int count = experiment->scan_count;
     int64_t least = 0, most = 0;
+    drop_tables_unless_they_fit(experiment, budget);
     for (int i = 0; i < count; i++) {
         least += least_bytes(&models[i], budget);
         most += most_bytes(&models[i], budget);

@@ -6,7 +6,7 @@ enum { STRIPES = 256, LANES = 4 };
 enum { MIN_PARALLEL_PIXELS = 1 << 16 };
 
 static bool is_large(const pf_field_op *op) {
-    return op->planes * op->rows * op->columns >= MIN_PARALLEL_PIXELS;
+    return PF_MAX(op->planes, op->summed_planes) * op->rows * op->columns >= MIN_PARALLEL_PIXELS;
 }
 
 PF_INLINE void map_row(pf_map_kind kind, pf_field_op op, int64_t plane, int64_t y) {
@@ -30,6 +30,8 @@ PF_VECTORIZED static void map_any_row(pf_map_kind kind, const pf_field_op *op, i
         map_row(PF_ADD_ILLUMINATED, *op, plane, y);
     else if (kind == PF_MULTIPLY)
         map_row(PF_MULTIPLY, *op, plane, y);
+    else if (kind == PF_SHIFT_SPECTRA)
+        map_row(PF_SHIFT_SPECTRA, *op, plane, y);
     else if (kind == PF_READ_OUT)
         map_row(PF_READ_OUT, *op, plane, y);
     else if (kind == PF_APPLY_FACTORS)

@@ -234,5 +234,6 @@ void pf_cpu_start_waves(pf_plan *plan, const pf_task *task) {
         return;
 #pragma omp parallel for num_threads(plan->spec.threads)
     for (int64_t frame = 0; frame < task->block.count; frame++)
-        start_waves_of(*task, frame);
+        if (pf_is_started(task, frame))
+            start_waves_of(*task, frame);
 }

@@ -10,13 +10,11 @@
 PF_VECTORIZED static void add_to_object_row(const pf_task *task, pf_object_sum sum, int64_t y) {
     const pf_model *model = &task->model;
     int side = model->side;
-    pf_range touching = {model->row_starts[PF_MAX(y - side + 1, 0)], model->row_starts[y + 1]};
-    pf_range frames =
-        pf_overlap(touching, (pf_range){task->block.first, task->block.first + task->block.count});
-    for (int64_t frame = frames.begin; frame < frames.end; frame++)
-        for (int mode = 0; mode < pf_modes(model); mode++) {
-            pf_row row = pf_row_at(task, frame - task->block.first, mode,
-                                   (int)(y - model->corners[frame].y));
+    pf_range frames = pf_frames_on_rows(task, y, 1);
+    for (int64_t frame = frames.begin; frame < frames.end; frame++) {
+        int64_t in_frame = y - model->corners[frame].y;
+        for (int mode = 0; in_frame >= 0 && in_frame < side && mode < pf_modes(model); mode++) {
+            pf_row row = pf_row_at(task, frame - task->block.first, mode, (int)in_frame);
             const pf_complex *probe = model->probe + row.probe,
                              *wave = task->block.waves + row.wave;
             pf_complex *out = sum.sum + row.object;
@@ -30,6 +28,7 @@ PF_VECTORIZED static void add_to_object_row(const pf_task *task, pf_object_sum s
             for (int x = 0; x < side; x++)
                 illumination[x] += pf_norm(probe[x]);
         }
+    }
 }
 
 void pf_cpu_add_to_object(pf_plan *plan, const pf_task *task, pf_object_sum sum) {
@@ -65,9 +64,45 @@ PF_VECTORIZED static void add_to_probe_row(const pf_plan *plan, const pf_task *t
         }
 }
 
+/* An entry has few frames, so its sums do without double precision. */
+PF_VECTORIZED static void add_to_table_rows(const pf_task *task, pf_range rows) {
+    const pf_model *model = &task->model;
+    int64_t side = model->side;
+    for (int64_t frame = 0; frame < task->block.count; frame++) {
+        float *illuminations = model->table.illuminations +
+                               model->table.entries[task->block.first + frame] * pf_area(model);
+        for (int mode = 0; mode < model->probe_modes; mode++)
+            for (int64_t y = rows.begin; y < rows.end; y++) {
+                pf_row row = pf_row_at(task, frame, mode, (int)y);
+                const pf_complex *object = model->object + row.object;
+                const pf_complex *wave = task->block.waves + row.wave;
+                pf_complex *out = model->table.sums + row.probe;
+                PF_INDEPENDENT
+                for (int64_t x = 0; x < side; x++)
+                    out[x] = pf_add(out[x], pf_conj_mul(object[x], wave[x]));
+                if (mode > 0)
+                    continue;
+                PF_INDEPENDENT
+                for (int64_t x = 0; x < side; x++)
+                    illuminations[y * side + x] += pf_norm(object[x]);
+            }
+    }
+}
+
+static void add_to_table(const pf_plan *plan, const pf_task *task) {
+    int64_t side = task->model.side, parts = plan->spec.threads;
+#pragma omp parallel for num_threads(plan->spec.threads)
+    for (int64_t part = 0; part < parts; part++)
+        add_to_table_rows(task, (pf_range){side * part / parts, side * (part + 1) / parts});
+}
+
 void pf_cpu_add_to_probe(pf_plan *plan, const pf_task *task) {
     if (!pf_ok(plan->device->pool.context))
         return;
+    if (task->model.table.count) {
+        add_to_table(plan, task);
+        return;
+    }
 #pragma omp parallel for num_threads(plan->spec.threads)
     for (int y = 0; y < task->model.side; y++)
         add_to_probe_row(plan, task, y);

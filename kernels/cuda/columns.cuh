@@ -1,10 +1,20 @@
-// The separable route's middle kernel.
+// The middle step of the separable route; column_kernels.cuh has its kernels.
 #pragma once
 
-#include "kernels/cuda/work.cuh"
+#include "kernels/cuda/route_separable.cuh"
 
-// Whether the kernel has a form for that side which needs at most `shared_memory` bytes.
-bool columns_fit(int side, bool for_line_pass, int shared_memory);
+template <int N>
+struct ColumnShape {
+    static constexpr int COUNT = N <= 256 ? 16 : N <= 1024 ? 8 : 4; // the columns of a tile
+    using Buffer = Exchange<COUNT, (COUNT < 16), false>;
+    static constexpr int BUFFER_POINTS = Buffer::place(N),
+                         TILE = COUNT * N; // both in complex points
 
-// Transforms the columns, compares with the counts and, if the pass returns, transforms them back.
+    static int64_t least_shared_memory(bool for_line_pass) {
+        return (BUFFER_POINTS + for_line_pass * TILE) * sizeof(pf_complex);
+    }
+};
+
+// Transforms the columns, compares with the counts and, if the pass returns, transforms back.
+template <int N>
 void transform_columns(pf_plan *plan, const Work &work);

@@ -138,6 +138,7 @@ static const pf_backend backend = {
     .gather = pf_cuda_gather,
     .scatter = pf_cuda_scatter,
     .sum_frames = pf_cuda_sum_frames,
+    .cross_gap = pf_cuda_cross_gap,
     .transform = pf_cuda_transform,
     .map = pf_cuda_map,
     .reduce = pf_cuda_reduce,

@@ -43,11 +43,17 @@ __global__ void __launch_bounds__(WIDTH *HEIGHT) map(const __grid_constant__ pf_
             [&](int64_t at, pf_complex value) { op.out[at] = value; });
 }
 
-// PF_COARSEN gives each thread a whole cell, which is work enough.
-__global__ void __launch_bounds__(WARP) coarsen(const __grid_constant__ pf_field_op op) {
-    int64_t cell = int64_t{blockIdx.x} * WARP + threadIdx.x;
-    if (cell < op.rows * op.columns)
-        op.out[cell] = pf_cell_sum(&op, cell / op.columns, cell % op.columns);
+// Each pixel of these kinds is a long sum, which is work enough for a thread.
+template <pf_map_kind Kind>
+__global__ void __launch_bounds__(WIDTH) map_sums(const __grid_constant__ pf_field_op op) {
+    int64_t flat = int64_t{blockIdx.x} * WIDTH + threadIdx.x, area = op.rows * op.columns;
+    if (flat >= area)
+        return;
+    if constexpr (Kind == PF_SUM_REALS)
+        op.reals_out[flat] = pf_mapped_real(Kind, &op, flat);
+    else
+        op.out[blockIdx.y * area + flat] =
+            pf_mapped(Kind, &op, blockIdx.y, flat / op.columns, flat % op.columns);
 }
 
 template <pf_reduce_kind Kind>
@@ -71,16 +77,19 @@ __global__ void __launch_bounds__(WIDTH *HEIGHT)
 
 void pf_cuda_map(pf_device *device, pf_map_kind kind, const pf_field_op *op) {
     auto *gpu = reinterpret_cast<pf_cuda_device *>(device);
-    if (kind == PF_COARSEN) {
-        launch(gpu, coarsen, blocks_for(op->rows * op->columns, WARP), WARP, 0, *op);
+    if (with_constant<PF_COARSEN, PF_ADD_PLANES, PF_ADD_WEIGHTED, PF_UNSHIFT_SPECTRA, PF_SUM_REALS>(
+            kind, [&](auto constant) {
+                launch(gpu, map_sums<constant()>,
+                       {blocks_for(op->rows * op->columns, WIDTH), blocks_for(op->planes, 1)},
+                       WIDTH, 0, *op);
+            }))
         return;
-    }
     dim3 grid(blocks_for(op->columns, AT_ONCE * WIDTH),
               PF_MIN(blocks_for(op->rows, HEIGHT), 65535U),
               static_cast<unsigned>(pf_clamp(op->planes, 1, 65535)));
     dispatch<PF_AXPBY, PF_CHIRP, PF_KEEP_DISC, PF_KEEP_BAND, PF_OVERLAP_UPDATE, PF_PRECONDITION,
-             PF_ADD_DEL2_GRADIENT, PF_FILTER, PF_SCALED_STEP, PF_ADD_ILLUMINATED, PF_ADD_PLANES,
-             PF_NEWTON, PF_ADD_PHASE, PF_MULTIPLY, PF_VARY_PROBE, PF_ADD_WEIGHTED,
+             PF_ADD_DEL2_GRADIENT, PF_FILTER, PF_SCALED_STEP, PF_ADD_ILLUMINATED, PF_NEWTON,
+             PF_ADD_PHASE, PF_MULTIPLY, PF_VARY_PROBE, PF_SHIFT_SPECTRA, PF_ADD_ILLUMINATED_MODES,
              PF_ADD_PENALTY_GRADIENT, PF_READ_OUT, PF_APPLY_FACTORS, PF_ADD_REALS, PF_INTENSITY>(
         gpu, "field operation", kind, [&](auto constant) {
             launch(gpu, map<constant()>, grid, {WIDTH, HEIGHT}, 0, *op);

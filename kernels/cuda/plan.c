@@ -3,8 +3,10 @@
 
 #include "kernels/cuda/route_chip.h"
 #include "kernels/cuda/route_cufft.h"
+#include "kernels/cuda/route_tiled.h"
 #include "kernels/cuda/rows.h"
 #include "kernels/cuda/rows_to_object.h"
+#include "kernels/cuda/transform.h"
 #include "kernels/pixel.h"
 
 #define MAX_SCRATCH (INT64_C(1) << 30)
@@ -14,28 +16,31 @@ enum {
     MIN_FRAMES_PER_PARTIAL = 64,
     /* The minimum of pixels that a warp sums, except in kernels that give it one row. */
     WARP_PIXELS = 256,
+    USUAL_SHARED_MEMORY = 163 << 10, /* for a block on an A100 */
 };
 
 /* The bytes of each of a plan's arrays. */
 typedef struct {
     int probe_partials;
-    int64_t scratch, partials, roots, partial_probe_sums, partial_illuminations, work_area;
+    int64_t scratch, partials, tables, roots, partial_probe_sums, partial_illuminations, work_area;
 } plan_sizes;
 
-static bool can_fuse(const pf_plan_spec *spec, bool for_line_pass, int shared_memory) {
-    return spec->fusion != PF_NO_FUSION && !spec->near_field &&
-           spec->probe_modes * spec->object_modes <= LARGEST_GRID &&
-           pf_cuda_separable_fits(spec, for_line_pass, shared_memory);
+static pf_route route_for(const pf_plan_spec *spec, bool for_line_pass, int shared_memory) {
+    int64_t modes = (int64_t)spec->probe_modes * spec->object_modes;
+    if (spec->fusion == PF_NO_FUSION || modes > LARGEST_GRID)
+        return PF_THROUGH_CUFFT;
+    if (spec->near_field || !pf_cuda_separable_fits(spec, for_line_pass, shared_memory))
+        return pf_cuda_tiles_fit(spec, for_line_pass, shared_memory) ? PF_TILED : PF_THROUGH_CUFFT;
+    bool is_whole = !for_line_pass && modes == 1 && spec->fusion == PF_ANY_FUSION &&
+                    pf_cuda_chip_fits(spec->side, shared_memory);
+    return is_whole ? PF_ON_CHIP : PF_SEPARABLE;
 }
 
-static void choose_routes(pf_plan *plan) {
-    const pf_plan_spec *spec = &plan->spec;
-    int shared_memory = plan->device->shared_memory;
-    plan->line_search_route = can_fuse(spec, true, shared_memory) ? PF_SEPARABLE : PF_THROUGH_CUFFT;
-    plan->route = can_fuse(spec, false, shared_memory) ? PF_SEPARABLE : PF_THROUGH_CUFFT;
-    if (plan->route == PF_SEPARABLE && spec->fusion == PF_ANY_FUSION &&
-        pf_cuda_chip_fits(spec, shared_memory))
-        plan->route = PF_ON_CHIP;
+/* The modes cross a gap one by one, so that is like a pass of one mode in the near field. */
+static pf_route gap_route_for(const pf_plan_spec *spec, int shared_memory) {
+    pf_plan_spec one_mode = {spec->side, 1, 1, true, spec->fusion};
+    bool is_whole = spec->fusion == PF_ANY_FUSION && pf_cuda_chip_fits(spec->side, shared_memory);
+    return is_whole ? PF_ON_CHIP : route_for(&one_mode, false, shared_memory);
 }
 
 /* cuFFT pads a side with a large prime factor to a power of two, in its work area. */
@@ -55,14 +60,18 @@ static plan_sizes sizes_of(const pf_plan_spec *spec) {
                            spec->frames / MIN_FRAMES_PER_PARTIAL),
                     1);
     int64_t min_work_area = (is_smooth(spec->side) ? 2 : 12) * plane;
-    /* With the small work area, cuFFT may have to take a batch's waves two at a time. */
-    bool is_all_fused = can_fuse(spec, false, INT32_MAX) && !spec->background &&
-                        spec->slices <= 1 && !spec->detector_side;
+    /* With the small work area, a card with less shared memory may have to give cuFFT a batch's
+     * waves two at a time. */
+    bool is_all_fused = route_for(spec, spec->likelihood, USUAL_SHARED_MEMORY) != PF_THROUGH_CUFFT;
+    pf_mixed_radix fft = pf_mixed_radix_for(spec->side);
+    int64_t partials = PF_MAX(PF_MAX_TERMS * warps, modes * PF_MAX(warps, spec->side));
+    if (fft.stage_count)
+        partials = PF_MAX(partials, pf_cuda_tiled_partials(spec));
     return (plan_sizes){
         .probe_partials = probe_partials,
         .scratch = PF_MAX(waves, spec->likelihood ? PF_INPUTS(PF_LINE_SEARCH) * modes * plane : 0),
-        .partials = spec->batch * PF_MAX(PF_MAX_TERMS * warps, modes * PF_MAX(warps, spec->side)) *
-                    (int64_t)sizeof(float),
+        .partials = spec->batch * partials * (int64_t)sizeof(float),
+        .tables = fft.stage_count ? pf_mixed_radix_bytes(&fft) : 0,
         .roots = spec->side * (int64_t)sizeof(pf_complex),
         .partial_probe_sums = plane * probe_partials * modes,
         .partial_illuminations =
@@ -73,14 +82,14 @@ static plan_sizes sizes_of(const pf_plan_spec *spec) {
 
 int64_t pf_cuda_plan_bytes(const pf_plan_spec *spec) {
     plan_sizes size = sizes_of(spec);
-    return size.scratch + size.partials + size.roots + size.partial_probe_sums +
+    return size.scratch + size.partials + size.tables + size.roots + size.partial_probe_sums +
            size.partial_illuminations + size.work_area;
 }
 
 int64_t pf_cuda_best_batch(const pf_plan_spec *spec) {
     int64_t rows = (int64_t)spec->probe_modes * spec->object_modes * spec->side;
     int64_t bytes = rows * spec->side * (int64_t)sizeof(pf_complex) * pf_stacks_in_pass(spec);
-    return pf_clamp(MAX_SCRATCH / bytes, 1, LARGEST_GRID);
+    return PF_MAX(PF_MIN(MAX_SCRATCH / bytes, LARGEST_GRID * spec->side / rows), 1);
 }
 
 static void upload_roots(pf_plan *plan) {
@@ -90,6 +99,15 @@ static void upload_roots(pf_plan *plan) {
     for (int n = 0; roots && n < side; n++)
         roots[n] = pf_polar(1, -2 * M_PI * n / side);
     pf_device_copy_now(device, plan->roots, roots, side * (int64_t)sizeof *roots);
+}
+
+static void upload_tables(pf_plan *plan, int64_t bytes) {
+    pf_device *device = &plan->device->base;
+    void *staged = pf_alloc(&device->pool, bytes, 1);
+    void *tables = pf_device_alloc(device, PF_ON_DEVICE, bytes);
+    if (staged && tables)
+        pf_fill_mixed_radix(&plan->fft, staged, tables);
+    pf_device_copy_now(device, tables, staged, bytes);
 }
 
 pf_plan *pf_cuda_make_plan(pf_device *device, const pf_plan_spec *spec) {
@@ -102,6 +120,10 @@ pf_plan *pf_cuda_make_plan(pf_device *device, const pf_plan_spec *spec) {
         .device = gpu,
         .next = gpu->plans,
         .spec = *spec,
+        .route = route_for(spec, false, gpu->shared_memory),
+        .line_search_route = route_for(spec, true, gpu->shared_memory),
+        .gap_route = gap_route_for(spec, gpu->shared_memory),
+        .fft = pf_mixed_radix_for(spec->side),
         .scratch = pf_device_alloc(device, PF_ON_DEVICE, size.scratch),
         .partials = pf_device_alloc(device, PF_ON_DEVICE, size.partials),
         .roots = pf_device_alloc(device, PF_ON_DEVICE, size.roots),
@@ -112,30 +134,32 @@ pf_plan *pf_cuda_make_plan(pf_device *device, const pf_plan_spec *spec) {
         .work_bytes = size.work_area,
     };
     gpu->plans = plan;
-    choose_routes(plan);
     device->backend->clear(device, plan->partial_probe_sums, size.partial_probe_sums);
     device->backend->clear(device, plan->partial_illuminations, size.partial_illuminations);
     upload_roots(plan);
+    if (size.tables)
+        upload_tables(plan, size.tables);
     return pf_cuda_ok(gpu) ? plan : NULL;
 }
 
 const char *pf_cuda_describe_plan(const pf_plan *plan) {
     static const char *const names[] = {
         [PF_THROUGH_CUFFT] = "cuFFT",
+        [PF_TILED] = "fused kernels, by tiles",
         [PF_SEPARABLE] = "fused kernels, by rows and columns",
         [PF_ON_CHIP] = "fused kernels, whole frames on chip",
     };
-    if (plan->spec.detector_side)
-        return names[PF_THROUGH_CUFFT];
-    return plan->spec.background && plan->route != PF_THROUGH_CUFFT
-               ? "fused kernels, and cuFFT while a background is fitted"
-               : names[plan->route];
+    if (plan->spec.detector_side && plan->gap_route != PF_THROUGH_CUFFT)
+        return "separate steps, with transforms by tiles";
+    return names[plan->spec.detector_side ? PF_THROUGH_CUFFT : plan->route];
 }
 
 static void take_route(pf_plan *plan, const pf_task *task) {
     pf_route route = pf_cuda_route_of(plan, &task->pass);
     if (route == PF_THROUGH_CUFFT)
         pf_cuda_pass_through_cufft(plan, task);
+    else if (route == PF_TILED)
+        pf_cuda_pass_tiled(plan, task);
     else if (route == PF_ON_CHIP)
         pf_cuda_pass_on_chip(plan, task);
     else
@@ -156,8 +180,26 @@ void pf_cuda_pass(pf_plan *plan, const pf_task *task) {
         pf_cuda_send_rows_to_object(plan, task);
 }
 
+void pf_cuda_cross_gap(pf_plan *plan, const pf_task *task, const pf_crossing *crossing) {
+    if (plan->gap_route == PF_ON_CHIP)
+        pf_cuda_cross_gap_on_chip(plan, task, crossing);
+    else
+        pf_cuda_cross_gap_tiled(plan, task, crossing);
+}
+
+void pf_cuda_transform(pf_plan *plan, pf_complex *waves, int64_t planes, bool inverse) {
+    int64_t area = (int64_t)plan->spec.side * plan->spec.side;
+    if (plan->gap_route == PF_THROUGH_CUFFT)
+        pf_cuda_transform_by_cufft(plan, waves, planes, inverse);
+    else
+        for (int64_t done = 0; done < planes; done += LARGEST_GRID)
+            pf_cuda_transform_tiled(plan, waves + done * area, PF_MIN(planes - done, LARGEST_GRID),
+                                    inverse);
+}
+
 unsigned pf_cuda_fuses(const pf_plan *plan, const pf_task *task) {
-    return pf_cuda_rows_go_to_object(plan, task) ? PF_FUSES_OBJECT_SUM : 0;
+    return (pf_cuda_rows_go_to_object(plan, task) ? PF_FUSES_OBJECT_SUM : 0) |
+           (plan->gap_route != PF_THROUGH_CUFFT ? PF_FUSES_GAPS : 0);
 }
 
 pf_complex *pf_cuda_residuals(const pf_plan *plan) {

@@ -6,6 +6,7 @@
 // through shared memory.
 #pragma once
 
+#include "kernels/cuda/small_fft.cuh"
 #include "kernels/cuda/work.cuh"
 
 constexpr int THREAD_POINTS = 16;
@@ -16,55 +17,6 @@ constexpr __host__ __device__ int warps_per_mode(int side) {
 }
 
 using Points = pf_complex[THREAD_POINTS];
-
-enum Direction { FORWARD = -1, INVERSE = 1 };
-
-// The FFT of R points within one thread, by radix-2 recursion. Its twiddle factors compile to
-// constants.
-template <int R, Direction Sign>
-PF_DEVICE void small_fft(pf_complex (&points)[R]) {
-    if constexpr (R > 1) {
-        constexpr float COSINES[] = {1, 0.92387953251f, 0.70710678119f, 0.38268343237f, 0};
-        pf_complex even[R / 2], odd[R / 2];
-#pragma unroll
-        for (int i = 0; i < R / 2; i++) {
-            even[i] = points[2 * i];
-            odd[i] = points[2 * i + 1];
-        }
-        small_fft<R / 2, Sign>(even);
-        small_fft<R / 2, Sign>(odd);
-#pragma unroll
-        for (int i = 0; i < R / 2; i++) {
-            int sixteenths = i * 16 / R;
-            pf_complex z = sixteenths < 4 ? odd[i] : pf_make(-Sign * odd[i].im, Sign * odd[i].re);
-            if (sixteenths % 4 == 0) {
-                points[i] = pf_add(even[i], z);
-                points[i + R / 2] = pf_sub(even[i], z);
-            } else { // as cos (1 + i tan), the twiddle takes six fused operations for the pair
-                float cosine = COSINES[sixteenths % 4];
-                float tangent = Sign * COSINES[4 - sixteenths % 4] / cosine;
-                z = pf_make(fmaf(-tangent, z.im, z.re), fmaf(tangent, z.re, z.im));
-                points[i] = pf_mix(cosine, z, 1, even[i]);
-                points[i + R / 2] = pf_mix(-cosine, z, 1, even[i]);
-            }
-        }
-    }
-}
-
-// Multiplies point r by roots[r step]. Only the powers of two are looked up; a product of at most
-// four of them rounds little worse than the table does.
-template <int R, Direction Sign>
-PF_DEVICE void twiddle(pf_complex (&points)[R], const pf_complex *roots, int step) {
-    pf_complex factors[R];
-#pragma unroll
-    for (int r = 1; r < R; r++) {
-        int lowest = r & -r;
-        factors[r] =
-            r == lowest ? pf_fetch(roots + r * step) : pf_mul(factors[r - lowest], factors[lowest]);
-        points[r] =
-            Sign == FORWARD ? pf_mul(factors[r], points[r]) : pf_conj_mul(factors[r], points[r]);
-    }
-}
 
 // The shared memory through which one FFT's threads exchange points. The points lie Stride apart.
 // If Padded, there is a gap after every THREAD_POINTS of them, which keeps the threads of a warp on
@@ -181,6 +133,7 @@ PF_DEVICE Terms<PF_TERMS(Kind)> detect_column(const pf_task &task, int64_t frame
                   AT_ONCE = THREAD_POINTS / 2; // all at once would spill registers
     Terms<PF_TERMS(Kind)> terms;
     float scale = pf_frame_scale(Kind, &task, frame);
+    bool has_background = Kind != PF_PROJECT && task.pass.background;
 #pragma unroll
     for (int first = 0; first < THREAD_POINTS; first += AT_ONCE) {
         float counts[AT_ONCE];
@@ -191,11 +144,17 @@ PF_DEVICE Terms<PF_TERMS(Kind)> detect_column(const pf_task &task, int64_t frame
         };
         auto compare = [&](pf_noise noise) {
 #pragma unroll
-            for (int i = 0; i < AT_ONCE; i++) {
+            for (int i = first; i < first + AT_ONCE; i++) {
+                pf_intensity_polynomial intensity = intensity_of(i);
+                if (has_background)
+                    intensity.background =
+                        pf_fetch(task.pass.background + (pixel & (N * N - 1)) + i * STRIDE).re;
                 pf_detection found =
-                    pf_detect(Kind, noise, &task, intensity_of(first + i), counts[i], scale);
+                    pf_detect(Kind, noise, &task, intensity, counts[i - first], scale);
                 terms.add(found);
-                use(first + i, found.factor);
+                use(i, found.factor);
+                if (has_background && Kind == PF_GRADIENT)
+                    task.pass.background_terms[pixel + i * STRIDE] = found.background_term;
             }
         };
         task.block.compact ? load(true) : load(false);
@@ -214,8 +173,4 @@ PF_DEVICE Terms<PF_TERMS(Kind)> detect_one_mode(const pf_task &task, int64_t fra
     return detect_column<N, Kind>(
         task, frame, pixel, [&](int i) { return pf_intensity_polynomial{{pf_norm(points[i])}}; },
         [&](int i, float factor) { points[i] = pf_scale(factor, points[i]); });
-}
-
-PF_DEVICE const char *counts_address(const pf_block &block, int64_t pixel) {
-    return static_cast<const char *>(block.counts) + pixel * pf_count_size(block.compact);
 }

@@ -1,5 +1,6 @@
 // A pass as one kernel, for frames of one mode that fit in shared memory. A block takes a frame to
-// the detector and back, so its wave is read and written only once.
+// the detector and back, so its wave is read and written only once. A wave of any mode crosses the
+// gap between two slices in the same way.
 //
 // Larger frames and several modes take the separable route. On an H100, spreading them over a
 // cluster of blocks is 10 to 25 % slower than that, and taking the modes in turn is no faster: with
@@ -7,6 +8,7 @@
 #include "kernels/cuda/route_chip.h"
 
 #include "kernels/cuda/register_fft.cuh"
+#include "kernels/gap_pixel.h"
 
 namespace {
 
@@ -28,6 +30,43 @@ struct Chip {
     static constexpr int BYTES = N * PITCH * sizeof(pf_complex) + WARPS * sizeof(float);
 };
 
+// A frame in the registers of a block, which holds it by rows in the sample's plane and by columns
+// after a transform. Point i is then pixel threadIdx.x + i THREADS of the frame.
+template <int N>
+struct Frame {
+    using Shape = Chip<N>;
+    static constexpr int ROW_THREADS = Shape::ROW_THREADS, DOWN = ROW_THREADS * Shape::PITCH;
+
+    pf_complex *shared;
+    const pf_complex *roots;
+    unsigned thread = threadIdx.x;
+    unsigned y = thread / ROW_THREADS, in_row = thread % ROW_THREADS, in_column = thread / N;
+    typename Shape::RowBuffer row{shared + y * Shape::PITCH};
+    typename Shape::ColumnBuffer column{shared + thread % N};
+
+    __device__ int pixel_in_row(int i) const {
+        return y * N + in_row + i * ROW_THREADS;
+    }
+
+    __device__ void transform(Points &points) const {
+        register_fft<N, FORWARD>(points, in_row, roots, row);
+        __syncwarp();
+        store_points(row.buffer + in_row, ROW_THREADS, points);
+        __syncthreads();
+        load_points(column.buffer + in_column * Shape::PITCH, DOWN, points);
+        register_fft<N, FORWARD>(points, in_column, roots, column);
+    }
+
+    __device__ void transform_back(Points &points) const {
+        register_fft<N, INVERSE>(points, in_column, roots, column);
+        // No barrier is needed, as each thread writes only the places that it has last read.
+        store_points(column.buffer + in_column * Shape::PITCH, DOWN, points);
+        __syncthreads();
+        load_points(row.buffer + in_row, ROW_THREADS, points);
+        register_fft<N, INVERSE>(points, in_row, roots, row);
+    }
+};
+
 // Little else runs on the processor while a block waits for memory, so it fetches ahead: its own
 // counts, and the wave of the block that will follow it.
 template <int N, pf_pass_kind Kind>
@@ -42,27 +81,17 @@ template <int N, pf_pass_kind Kind>
 __global__ void __launch_bounds__(Chip<N>::THREADS, Chip<N>::BLOCKS)
     whole_frames(const __grid_constant__ Work work, int blocks_at_once) {
     using Shape = Chip<N>;
-    constexpr int ROW_THREADS = Shape::ROW_THREADS, DOWN = ROW_THREADS * Shape::PITCH;
     extern __shared__ pf_complex shared[];
     float *errors = reinterpret_cast<float *>(shared + N * Shape::PITCH);
     const pf_task &task = work.task;
     int64_t frame = blockIdx.x;
-    unsigned y = threadIdx.x / ROW_THREADS, in_row = threadIdx.x % ROW_THREADS,
-             in_column = threadIdx.x / N;
     unsigned warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
-    typename Shape::RowBuffer row{shared + y * Shape::PITCH};
-    typename Shape::ColumnBuffer column{shared + threadIdx.x % N};
+    Frame<N> held{shared, work.roots};
 
     Points points;
-    load_row<N>(Kind, task, pf_row_in_pass(Kind, &task, frame, 0, y), in_row, points);
+    load_row<N>(Kind, task, pf_row_in_pass(Kind, &task, frame, 0, held.y), held.in_row, points);
     prefetch_inputs<N, Kind>(task, blocks_at_once);
-    register_fft<N, FORWARD>(points, in_row, work.roots, row);
-    __syncwarp();
-    store_points(row.buffer + in_row, ROW_THREADS, points);
-    __syncthreads();
-    load_points(column.buffer + in_column * Shape::PITCH, DOWN, points);
-    register_fft<N, FORWARD>(points, in_column, work.roots, column);
-
+    held.transform(points);
     auto terms = detect_one_mode<N, Kind>(task, frame, frame * (N * N) + threadIdx.x, points);
     terms.store_partial_sums(work.partials, frame, warp, Shape::WARPS);
     if (!PF_RETURNS(Kind))
@@ -70,30 +99,69 @@ __global__ void __launch_bounds__(Chip<N>::THREADS, Chip<N>::BLOCKS)
     if (Kind == PF_PROJECT)
         terms.store_partial_sums(errors, 0, warp, Shape::WARPS);
 
-    register_fft<N, INVERSE>(points, in_column, work.roots, column);
-    // No barrier is needed, as each thread writes only the places that it has last read.
-    store_points(column.buffer + in_column * Shape::PITCH, DOWN, points);
-    __syncthreads();
-    load_points(row.buffer + in_row, ROW_THREADS, points);
-    register_fft<N, INVERSE>(points, in_row, work.roots, row);
-    pf_row place = pf_row_in_pass(Kind, &task, frame, 0, y);
+    held.transform_back(points);
+    pf_row place = pf_row_in_pass(Kind, &task, frame, 0, held.y);
     if (Kind == PF_GRADIENT) {
-        store_streaming(work.waves + place.wave + in_row, ROW_THREADS, points);
+        store_streaming(work.waves + place.wave + held.in_row, Shape::ROW_THREADS, points);
         return;
     }
     float error = warp_sum(lane < Shape::WARPS ? errors[lane] : 0.0f);
-    Terms<1> change{{update_row<N>(task, place, in_row, error, points)}};
+    Terms<1> change{{update_row<N>(task, place, held.in_row, error, points)}};
     if (task.pass.measures_change) // these sums follow those of the whole batch's Fourier errors
         change.store_partial_sums(work.partials + task.block.count * Shape::WARPS, frame, warp,
                                   Shape::WARPS);
 }
 
+// A block takes one wave across a gap.
+template <int N, pf_crossing_kind Kind>
+__global__ void __launch_bounds__(Chip<N>::THREADS, Chip<N>::BLOCKS)
+    cross_gap(const __grid_constant__ Work work, const __grid_constant__ pf_crossing crossing,
+              int blocks_at_once) {
+    using Shape = Chip<N>;
+    extern __shared__ pf_complex shared[];
+    const pf_task &task = work.task;
+    Frame<N> held{shared, work.roots};
+    unsigned modes = task.model.probe_modes;
+    pf_row row = pf_row_at(&task, blockIdx.x / modes, blockIdx.x % modes, held.y);
+
+    Points points;
+#pragma unroll
+    for (int i = 0; i < THREAD_POINTS; i++)
+        points[i] = pf_wave_into_gap(Kind, &task, row, held.in_row + i * Shape::ROW_THREADS);
+    if (crossing.removed_q)
+#pragma unroll
+        for (int i = 0; i < THREAD_POINTS; i++)
+            points[i] = pf_without_q(&crossing, points[i], held.pixel_in_row(i));
+    bool is_stack = Kind == PF_RETURNED || task.model.probe_stride;
+    if (is_stack && blockIdx.x + blocks_at_once < gridDim.x) {
+        int ahead = blocks_at_once * (N * N) + held.in_row * THREAD_POINTS;
+        prefetch(pf_streamed_input(Kind, &task, row) + ahead);
+        if (Kind == PF_TRANSMITTED_CHANGE)
+            prefetch(task.pass.probe_step + row.probe + ahead);
+    }
+    held.transform(points);
+#pragma unroll
+    for (int i = 0; i < THREAD_POINTS; i++) {
+        pf_complex factor = pf_fetch(crossing.transfer + threadIdx.x + i * Shape::THREADS);
+        points[i] =
+            Kind == PF_RETURNED ? pf_conj_mul(factor, points[i]) : pf_mul(factor, points[i]);
+    }
+    Frame<N> back{shared, work.roots, thread_index()};
+    back.transform_back(points);
+    if (crossing.restored_q)
+#pragma unroll
+        for (int i = 0; i < THREAD_POINTS; i++)
+            points[i] = pf_with_q(&crossing, points[i], back.pixel_in_row(i));
+    store_streaming(crossing.out + blockIdx.x * int64_t{N * N} + back.pixel_in_row(0),
+                    Shape::ROW_THREADS, points);
+}
+
 } // namespace
 
-bool pf_cuda_chip_fits(const pf_plan_spec *spec, int shared_memory) {
+bool pf_cuda_chip_fits(int frame_side, int shared_memory) {
     int64_t bytes = INT64_MAX;
-    with_side(spec->side, [&](auto side) { bytes = Chip<side()>::BYTES; });
-    return bytes <= shared_memory && spec->probe_modes * spec->object_modes == 1;
+    with_side(frame_side, [&](auto side) { bytes = Chip<side()>::BYTES; });
+    return bytes <= shared_memory;
 }
 
 void pf_cuda_pass_on_chip(pf_plan *plan, const pf_task *task) {
@@ -110,5 +178,18 @@ void pf_cuda_pass_on_chip(pf_plan *plan, const pf_task *task) {
         finish_terms(plan, work, Shape::WARPS);
         work.partials += task->block.count * Shape::WARPS;
         finish_change(plan, work, Shape::WARPS);
+    });
+}
+
+void pf_cuda_cross_gap_on_chip(pf_plan *plan, const pf_task *task, const pf_crossing *crossing) {
+    with_side(task->model.side, [&](auto side) {
+        constexpr int N = side();
+        dispatch<PF_TRANSMITTED, PF_TRANSMITTED_CHANGE, PF_RETURNED>(
+            plan->device, "crossing of a gap", crossing->kind, [&](auto kind) {
+                launch(plan->device, cross_gap<N, kind()>,
+                       blocks_for(task->block.count * task->model.probe_modes, 1), Chip<N>::THREADS,
+                       Chip<N>::BYTES, work_in_scratch(plan, task), *crossing,
+                       plan->device->processors * Chip<N>::BLOCKS);
+            });
     });
 }

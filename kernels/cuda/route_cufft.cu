@@ -49,7 +49,7 @@ PF_DEVICE void along_row(int side, Load load, Store store) {
 
 __global__ void __launch_bounds__(THREADS) start_waves(const __grid_constant__ pf_task task) {
     RowPlace at;
-    if (at.find(task))
+    if (at.find(task) && pf_is_started(&task, at.frame))
         along_row(
             task.model.side, [&](int x) { return pf_product(&task, at.row, x); },
             [&](int x, pf_complex wave) { task.block.waves[at.row.wave + x] = wave; });
@@ -170,13 +170,13 @@ __global__ void __launch_bounds__(THREADS) detect(const __grid_constant__ Work w
 void propagate(pf_plan *plan, const pf_task *task, pf_complex *waves, bool inverse) {
     int64_t planes = task->block.count * pf_modes(&task->model), area = pf_area(&task->model);
     if (task->model.transfer) {
-        pf_cuda_transform(plan, waves, planes, false);
+        pf_cuda_transform_by_cufft(plan, waves, planes, false);
         launch(plan->device, apply_transfer,
                {blocks_for(area, THREADS), PF_MIN(blocks_for(planes, 2), 65535U)}, THREADS, 0,
                waves, task->model.transfer, area, planes, inverse);
         inverse = true;
     }
-    pf_cuda_transform(plan, waves, planes, inverse);
+    pf_cuda_transform_by_cufft(plan, waves, planes, inverse);
 }
 
 } // namespace

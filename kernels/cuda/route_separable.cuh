@@ -1,7 +1,7 @@
 // The separable route runs a pass as three fused kernels, for sides that are powers of two:
 //
 // 1. Make the waves and transform their rows (rows.cu).
-// 2. Transform the columns, compare with the counts and transform back (columns.cu).
+// 2. Transform the columns, compare with the counts and transform back (column_kernels.cuh).
 // 3. Transform the rows back and update the waves (rows.cu or rows_to_object.cu).
 //
 // Each kernel reads and writes the waves once.
@@ -12,11 +12,4 @@
 template <class Body>
 bool with_separable_side(int side, Body body) {
     return with_constant<64, 128, 256, 512, 1024, 2048>(side, body);
-}
-
-static inline Work separable_work(const pf_plan *plan, const pf_task *task) {
-    Work work = work_in_scratch(plan, task);
-    if (pf_works_in_place(&task->pass))
-        work.waves = task->block.waves;
-    return work;
 }

@@ -7,14 +7,11 @@
 
 namespace {
 
-constexpr int THREADS = 128, BAND_PIXELS = 1 << 18;
+constexpr int THREADS = 128;
 
-// The grid takes a band of rows through all frames, and then the next. A band is tall, as memory is
-// fastest read in order, but the probe's part of it must stay in the cache.
 template <int N>
 struct RowPlace {
     static constexpr int ROW_THREADS = N / THREAD_POINTS, ROWS = THREADS / ROW_THREADS;
-    static constexpr int BAND_ROWS = PF_MIN(N, BAND_PIXELS / N);
     using Buffer = Exchange<1, true, ROW_THREADS <= WARP>;
 
     int64_t frame;
@@ -33,7 +30,7 @@ struct RowPlace {
     }
 
     PF_DEVICE unsigned place_in_mode() {
-        return blockIdx.z * (BAND_ROWS / ROWS) + blockIdx.x;
+        return blockIdx.z * gridDim.x + blockIdx.x;
     }
 
     __device__ void transform_and_store(const Work &work, int input, Points &points) const {
@@ -42,8 +39,8 @@ struct RowPlace {
     }
 
     static dim3 grid(const pf_task &task) {
-        return {BAND_ROWS / ROWS, blocks_for(task.block.count * pf_modes(&task.model), 1),
-                N / BAND_ROWS};
+        unsigned across = PF_MAX(band_rows(task.model) / ROWS, 1);
+        return {across, blocks_for(task.block.count * pf_modes(&task.model), 1), N / ROWS / across};
     }
 };
 
@@ -98,13 +95,17 @@ __global__ void __launch_bounds__(THREADS, 5) rows_back(const __grid_constant__ 
 } // namespace
 
 bool pf_cuda_separable_fits(const pf_plan_spec *spec, bool for_line_pass, int shared_memory) {
-    return columns_fit(spec->side, for_line_pass, shared_memory);
+    int64_t bytes = INT64_MAX;
+    with_separable_side(spec->side, [&](auto side) {
+        bytes = ColumnShape<side()>::least_shared_memory(for_line_pass);
+    });
+    return bytes <= shared_memory;
 }
 
 // Each kernel takes the whole batch. Groups of frames small enough to stay in the L2 cache, on
 // several streams, are no faster.
 void pf_cuda_pass_separable(pf_plan *plan, const pf_task *given) {
-    Work work = separable_work(plan, given);
+    Work work = work_in_place_or_scratch(plan, given);
     const pf_task &task = work.task;
     pf_pass_kind kind = task.pass.kind;
     with_separable_side(task.model.side, [&](auto side) {
@@ -113,7 +114,7 @@ void pf_cuda_pass_separable(pf_plan *plan, const pf_task *given) {
                        : PF_INPUTS(kind) > 1 ? rows_of_line_search<N>
                                              : rows_forward<N, PF_MEASURE>;
         launch(plan->device, forward, RowPlace<N>::grid(task), THREADS, 0, work);
-        transform_columns(plan, work);
+        transform_columns<N>(plan, work);
         finish_terms(plan, work, warps_per_mode(N));
         if (!PF_RETURNS(kind) || pf_cuda_rows_go_to_object(plan, given))
             return;

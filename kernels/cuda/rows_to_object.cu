@@ -34,9 +34,7 @@ struct RowBatch {
 struct Crossing {
     const pf_task &task;
     int64_t y = task.block.rows.begin + blockIdx.x;
-    pf_range frames = pf_overlap(
-        {task.model.row_starts[PF_MAX(y - task.model.side + 1, 0)], task.model.row_starts[y + 1]},
-        {task.block.first, task.block.first + task.block.count});
+    pf_range frames = pf_frames_on_rows(&task, y, 1);
     unsigned modes = task.model.probe_modes,
              count = static_cast<unsigned>(pf_length(frames)) * modes;
 
@@ -50,7 +48,7 @@ struct Crossing {
         int64_t frame = frames.begin + index / modes - task.block.first;
         pf_corner corner = task.model.corners[task.block.first + frame];
         int mode = index % modes * task.model.object_modes + blockIdx.y;
-        // All frames have one probe on this route, as they have in a projection.
+        // As in a projection, no frame has a probe of its own on this route.
         return {frame, static_cast<unsigned>(corner.x),
                 pf_row_in_pass(PF_PROJECT, &task, frame, mode, static_cast<int>(y - corner.y))};
     }
@@ -158,13 +156,13 @@ bool pf_cuda_rows_go_to_object(const pf_plan *plan, const pf_task *task) {
     with_separable_side(
         model.side, [&](auto side) { bytes = RowBatch<side()>::bytes_with_sum(model.columns); });
     return pf_cuda_route_of(plan, &task->pass) == PF_SEPARABLE && pf_adds_to_object(&task->pass) &&
-           !model.interpolation.stencils && !model.probe_stride &&
+           !model.interpolation.stencils && !model.probe_stride && !model.row_slack &&
            model.rows >= BLOCKS * plan->device->processors &&
            3 * bytes <= plan->device->shared_memory;
 }
 
 void pf_cuda_send_rows_to_object(pf_plan *plan, const pf_task *task) {
-    Work work = separable_work(plan, task);
+    Work work = work_in_place_or_scratch(plan, task);
     with_separable_side(task->model.side, [&](auto side) {
         constexpr int N = side();
         launch(

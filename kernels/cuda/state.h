@@ -17,6 +17,7 @@ extern "C" {
 #endif
 
 #include "kernels/cuda/cufft_loader.h"
+#include "kernels/cuda/mixed_radix.h"
 
 #include <cuda_runtime_api.h>
 
@@ -42,8 +43,9 @@ typedef struct {
 
 /* How the waves of a pass get to the detector and back. */
 typedef enum {
-    PF_THROUGH_CUFFT, /* cuFFT between pointwise kernels: any side, and the near field */
-    PF_SEPARABLE,     /* three fused kernels: rows, columns there and back, rows */
+    PF_THROUGH_CUFFT, /* cuFFT between pointwise kernels, for any side */
+    PF_TILED,         /* fused kernels on tiles in shared memory: most sides, and the near field */
+    PF_SEPARABLE,     /* three fused kernels on lines in registers, for powers of two */
     PF_ON_CHIP,       /* one kernel, which keeps a frame of one mode in shared memory */
 } pf_route;
 
@@ -58,6 +60,8 @@ struct pf_plan {
     pf_plan *next;
     pf_plan_spec spec;
     pf_route route, line_search_route; /* line passes take the second, and all others the first */
+    pf_route gap_route;                /* from one slice to the next; bare transforms follow it */
+    pf_mixed_radix fft;                /* of the tiled route */
     pf_complex *scratch; /* (batch, modes, side, side); a line pass splits it among its waves */
     float *partials;     /* (frames, terms, warps): each warp's part of a frame's sums */
     pf_complex *roots;   /* (side): the twiddle factors exp(−2πi n / side) */
@@ -77,10 +81,9 @@ struct pf_plan {
     pf_cached_transform transforms[PF_CACHED_TRANSFORMS];
 };
 
-/* The route that a pass takes. Only the cuFFT route can add a background. */
 static inline pf_route pf_cuda_route_of(const pf_plan *plan, const pf_pass *pass) {
     bool along_line = pass->kind == PF_LINE_SEARCH || pass->kind == PF_FULL_LINE_SEARCH;
-    return pass->background ? PF_THROUGH_CUFFT : along_line ? plan->line_search_route : plan->route;
+    return along_line ? plan->line_search_route : plan->route;
 }
 
 static inline bool pf_cuda_ok(const pf_cuda_device *device) {

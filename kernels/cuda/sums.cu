@@ -3,6 +3,7 @@
 
 #include "kernels/cuda/launch.cuh"
 #include "kernels/frame_terms.h"
+#include <stdlib.h>
 
 namespace {
 
@@ -25,36 +26,42 @@ __global__ void finish_frames(const __grid_constant__ pf_task task, const float 
 
 // ---- The object: a block owns a tile, and gathers the frames that touch it ----
 
-constexpr int TILE_WARPS = 4, THREAD_ROWS = 2, TILE_ROWS = TILE_WARPS * THREAD_ROWS;
-constexpr int TILE_THREADS = TILE_WARPS * WARP, LOADS_AT_ONCE = 4;
+constexpr int TILE_WARPS = 4, TILE_THREADS = TILE_WARPS * WARP;
 
-// A frame that touches the tile: where its waves start, and the tile's first pixel within it. If
-// each frame has its own probe, `start` is the frame's index instead, which gives both offsets.
+// A frame that touches the tile: its index in the block, that of its probe in a stack or table, and
+// the tile's first pixel within it.
 struct __align__(16) Hit {
-    int64_t start;
-    int y, x;
+    int frame, probe, y, x;
 };
 
-// Lists those of the next TILE_THREADS frames that touch the tile's columns, in order.
-template <bool ProbePerFrame>
-PF_DEVICE int find_hits(const pf_task &task, pf_range frames, int64_t top, int64_t left,
+// Lists those of the next TILE_THREADS frames that touch the tile, in order.
+PF_DEVICE int find_hits(const pf_task &task, pf_range frames, int64_t top, int64_t left, int rows,
                         Hit (&hits)[TILE_THREADS]) {
     const pf_model &model = task.model;
-    int64_t frame = frames.begin + threadIdx.x;
-    pf_corner corner = model.corners[PF_MIN(frame, frames.end - 1)];
-    Hit hit{(frame - task.block.first) * (ProbePerFrame ? 1 : pf_modes(&model) * pf_area(&model)),
-            static_cast<int>(top - corner.y), static_cast<int>(left - corner.x)};
-    return list_hits(frame < frames.end && hit.x > -WARP && hit.x < model.side, hit, hits);
+    int64_t frame = PF_MIN(frames.begin + threadIdx.x, frames.end - 1);
+    pf_corner corner = model.corners[frame];
+    int in_block = static_cast<int>(frame - task.block.first);
+    int probe = model.table.entries  ? model.table.entries[frame]
+                : model.probe_stride ? in_block
+                                     : 0;
+    Hit hit{in_block, probe, static_cast<int>(top - corner.y), static_cast<int>(left - corner.x)};
+    bool touches = hit.x > -WARP && hit.x < model.side && hit.y > -rows && hit.y < model.side;
+    return list_hits(frames.begin + threadIdx.x < frames.end && touches, hit, hits);
 }
 
-template <bool ProbePerFrame>
+// A thread has THREAD_ROWS pixels, and loads LOADS_AT_ONCE waves for each before it adds them. The
+// bits of the sums depend on neither.
+template <int THREAD_ROWS, int LOADS_AT_ONCE>
 __global__ void __launch_bounds__(TILE_THREADS)
     add_to_object(const __grid_constant__ pf_task task, pf_object_sum target, int tiles_across) {
+    constexpr int TILE_ROWS = TILE_WARPS * THREAD_ROWS;
     __shared__ Hit hits[TILE_THREADS];
     const pf_model &model = task.model;
     int64_t top = task.block.rows.begin + int64_t{blockIdx.x / tiles_across} * TILE_ROWS;
-    int64_t left = int64_t{blockIdx.x % tiles_across} * WARP, area = pf_area(&model);
+    int64_t left = int64_t{blockIdx.x % tiles_across} * WARP;
     int dy = threadIdx.x / WARP * THREAD_ROWS, dx = threadIdx.x % WARP, side = model.side;
+    int64_t area = pf_area(&model), wave_step = model.object_modes * area;
+    int64_t probe_size = model.probe_modes * area, frame_size = model.probe_modes * wave_step;
     int64_t flat = (top + dy) * model.columns + left + dx;
     pf_complex *out = target.sum + blockIdx.y * model.rows * model.columns + flat;
     const pf_complex *waves = task.block.waves + blockIdx.y * area;
@@ -63,11 +70,9 @@ __global__ void __launch_bounds__(TILE_THREADS)
 
     pf_complex sum[THREAD_ROWS];
     float illumination[THREAD_ROWS];
-    pf_range frames = pf_overlap({model.row_starts[PF_MAX(top - side + 1, 0)],
-                                  model.row_starts[PF_MIN(top + TILE_ROWS, model.rows)]},
-                                 {task.block.first, task.block.first + task.block.count});
+    pf_range frames = pf_frames_on_rows(&task, top, TILE_ROWS);
     for (; frames.begin < frames.end; frames.begin += TILE_THREADS) {
-        int count = find_hits<ProbePerFrame>(task, frames, top, left, hits);
+        int count = find_hits(task, frames, top, left, TILE_ROWS, hits);
         if (count && !touched) {
             touched = true;
 #pragma unroll
@@ -88,13 +93,10 @@ __global__ void __launch_bounds__(TILE_THREADS)
                 Hit at = hits[PF_MIN(hit, count - 1)];
                 int y = at.y + dy, x = at.x + dx, pixel = y * side + x;
                 bool in_frame = hit < count && x >= 0 && x < side;
-                const pf_complex *from_probe = model.probe + mode * area + pixel;
-                if (ProbePerFrame) {
-                    from_probe += at.start * model.probe_stride;
-                    at.start *= pf_modes(&model) * area;
-                }
+                const pf_complex *from_probe =
+                    model.probe + at.probe * probe_size + (mode * area + pixel);
                 const pf_complex *from_wave =
-                    waves + at.start + mode * model.object_modes * area + pixel;
+                    waves + at.frame * frame_size + (mode * wave_step + pixel);
 #pragma unroll
                 for (int row = 0; row < THREAD_ROWS; row++)
                     if (in_frame && y + row >= 0 && y + row < side) {
@@ -126,6 +128,47 @@ __global__ void __launch_bounds__(TILE_THREADS)
 
 constexpr int PIXEL_THREADS = 128, THREAD_PIXELS = 2;
 
+struct __align__(16) FrameStarts {
+    const pf_complex *patch, *waves;
+};
+
+// The block's frames that add to one partial sum. With a table, those sums are its entries'.
+struct Members {
+    const int64_t *listed = nullptr;
+    int64_t first, step, count;
+
+    __device__ Members(const pf_task &task, int partial, int partials) {
+        const pf_probe_table &table = task.model.table;
+        int64_t end = task.block.first + task.block.count;
+        if (table.count) {
+            pf_range all = {table.starts[partial], table.starts[partial + 1]};
+            first = first_from(table.members, all, task.block.first);
+            count = first_from(table.members, all, end) - first;
+            listed = table.members;
+        } else {
+            first = task.block.first +
+                    pf_wrap(partial - task.block.first - task.model.skipped, partials);
+            count = pf_ceil_div(end - first, step = partials);
+        }
+    }
+
+    // The first of those places in a rising list that has at least that frame.
+    PF_DEVICE int64_t first_from(const int64_t *list, pf_range places, int64_t frame) {
+        while (places.begin < places.end) {
+            int64_t middle = (places.begin + places.end) >> 1;
+            if (list[middle] < frame)
+                places.begin = middle + 1;
+            else
+                places.end = middle;
+        }
+        return places.begin;
+    }
+
+    __device__ int64_t operator[](int64_t i) const {
+        return listed ? listed[first + i] : first + i * step;
+    }
+};
+
 template <int Modes>
 struct ProbeSums {
     pf_complex sum[THREAD_PIXELS][Modes];
@@ -134,15 +177,15 @@ struct ProbeSums {
     int64_t in_object[THREAD_PIXELS], in_waves[THREAD_PIXELS][Modes];
 
     template <int Frames>
-    __device__ void add(const pf_complex *const *patches, const pf_complex *waves, int64_t stride) {
+    __device__ void add(const FrameStarts *frames) {
         pf_complex object[Frames][THREAD_PIXELS], wave[Frames][THREAD_PIXELS][Modes];
 #pragma unroll
         for (int at = 0; at < Frames * THREAD_PIXELS; at++) {
             int frame = at / THREAD_PIXELS, i = at % THREAD_PIXELS;
-            object[frame][i] = pf_fetch(patches[frame] + in_object[i]);
+            object[frame][i] = pf_fetch(frames[frame].patch + in_object[i]);
 #pragma unroll
             for (int k = 0; k < Modes; k++)
-                wave[frame][i][k] = pf_fetch(waves + frame * stride + in_waves[i][k]);
+                wave[frame][i][k] = pf_fetch(frames[frame].waves + in_waves[i][k]);
         }
 #pragma unroll
         for (int at = 0; at < Frames * THREAD_PIXELS; at++) {
@@ -160,7 +203,7 @@ template <int Modes>
 __global__ void __launch_bounds__(PIXEL_THREADS)
     add_to_probe(const __grid_constant__ pf_task task, pf_complex *sums, float *illuminations) {
     constexpr int FRAMES = PF_MAX(4 / Modes, 1);
-    __shared__ const pf_complex *patches[PIXEL_THREADS];
+    __shared__ FrameStarts frames[PIXEL_THREADS];
     const pf_model &model = task.model;
     int area = static_cast<int>(pf_area(&model)), object_modes = model.object_modes;
     int object_mode = blockIdx.z % object_modes, probe_partials = gridDim.z / object_modes,
@@ -188,26 +231,23 @@ __global__ void __launch_bounds__(PIXEL_THREADS)
         }
     }
 
-    int64_t frame_size = int64_t{pf_modes(&model)} * area, stride = probe_partials * frame_size;
-    for (int64_t frame =
-             pf_wrap(blockIdx.z / object_modes - task.block.first - model.skipped, probe_partials);
-         frame < task.block.count; frame += PIXEL_THREADS * probe_partials) {
-        int count = static_cast<int>(
-            PF_MIN(pf_ceil_div(task.block.count - frame, probe_partials), PIXEL_THREADS));
+    Members members(task, blockIdx.z / object_modes, probe_partials);
+    for (int64_t first = 0; first < members.count; first += PIXEL_THREADS) {
+        int count = static_cast<int>(PF_MIN(members.count - first, PIXEL_THREADS));
         __syncthreads();
         if (threadIdx.x < count) {
-            pf_corner corner =
-                model.corners[task.block.first + frame + threadIdx.x * probe_partials];
-            patches[threadIdx.x] =
-                model.object + (object_mode * model.rows + corner.y) * model.columns + corner.x;
+            int64_t frame = members[first + threadIdx.x];
+            pf_corner corner = model.corners[frame];
+            frames[threadIdx.x] = {
+                model.object + (object_mode * model.rows + corner.y) * model.columns + corner.x,
+                task.block.waves + (frame - task.block.first) * pf_modes(&model) * area};
         }
         __syncthreads();
-        const pf_complex *waves = task.block.waves + frame * frame_size;
         int done = 0;
         for (; done + FRAMES <= count; done += FRAMES)
-            own.template add<FRAMES>(patches + done, waves + done * stride, stride);
+            own.template add<FRAMES>(frames + done);
         for (; done < count; done++)
-            own.template add<1>(patches + done, waves + done * stride, stride);
+            own.template add<1>(frames + done);
     }
 #pragma unroll
     for (int i = 0; i < THREAD_PIXELS; i++) {
@@ -292,13 +332,30 @@ void pf_cuda_finish_frames(pf_plan *plan, const pf_task *task, const float *part
 
 void pf_cuda_add_to_object(pf_plan *plan, const pf_task *task, pf_object_sum sum) {
     unsigned across = blocks_for(task->model.columns, WARP);
-    dim3 grid(across * blocks_for(pf_length(task->block.rows), TILE_ROWS),
-              task->model.object_modes);
-    launch(plan->device, task->model.probe_stride ? add_to_object<true> : add_to_object<false>,
-           grid, TILE_THREADS, 0, *task, sum, static_cast<int>(across));
+    auto run = [&](auto kernel, int thread_rows) {
+        dim3 grid(across * blocks_for(pf_length(task->block.rows), TILE_WARPS * thread_rows),
+                  task->model.object_modes);
+        launch(plan->device, kernel, grid, TILE_THREADS, 0, *task, sum, static_cast<int>(across));
+    };
+    // A dense scan has a small object, so each of its few threads must have more loads under way.
+    constexpr int64_t FILLING_PIXELS = 4096; // for each processor
+    int k = getenv("K_OBJ") ? atoi(getenv("K_OBJ")) : 0;
+    if (k == 3)
+        run(add_to_object<4, 2>, 4);
+    else if (k == 4)
+        run(add_to_object<4, 4>, 4);
+    else if (k == 5)
+        run(add_to_object<2, 8>, 2);
+    else if (k ? k == 1
+               : pf_length(task->block.rows) * task->model.columns <
+                     FILLING_PIXELS * plan->device->processors)
+        run(add_to_object<1, 16>, 1);
+    else
+        run(add_to_object<2, 4>, 2);
 }
 
 void pf_cuda_add_to_probe(pf_plan *plan, const pf_task *task) {
+    const pf_probe_table &table = task->model.table;
     int modes = task->model.probe_modes;
     int groups = static_cast<int>(blocks_for(modes, 5));
     dispatch<1, 2, 3, 4, 5>(
@@ -306,9 +363,10 @@ void pf_cuda_add_to_probe(pf_plan *plan, const pf_task *task) {
         [&](auto together) {
             dim3 grid(blocks_for(pf_area(&task->model), THREAD_PIXELS * PIXEL_THREADS),
                       blocks_for(modes, together()),
-                      plan->probe_partials * task->model.object_modes);
+                      table.count ? table.count : plan->probe_partials * task->model.object_modes);
             launch(plan->device, add_to_probe<together()>, grid, PIXEL_THREADS, 0, *task,
-                   plan->partial_probe_sums, plan->partial_illuminations);
+                   table.count ? table.sums : plan->partial_probe_sums,
+                   table.count ? table.illuminations : plan->partial_illuminations);
         });
 }
 

@@ -62,7 +62,7 @@ static const pf_cached_transform *transform_for(pf_plan *plan, int64_t planes) {
     return slot;
 }
 
-void pf_cuda_transform(pf_plan *plan, pf_complex *data, int64_t planes, bool inverse) {
+void pf_cuda_transform_by_cufft(pf_plan *plan, pf_complex *data, int64_t planes, bool inverse) {
     int64_t area = (int64_t)plan->spec.side * plan->spec.side;
     while (planes > 0 && pf_cuda_ok(plan->device)) {
         const pf_cached_transform *transform = transform_for(plan, planes);

@@ -14,9 +14,30 @@ struct Work {
     const pf_complex *roots;
 };
 
-static inline Work work_in_scratch(const pf_plan *plan, const pf_task *task) {
+static inline Work work_on(const pf_plan *plan, const pf_task *task, pf_complex *waves) {
     int64_t stride = task->block.count * pf_modes(&task->model) * pf_area(&task->model);
-    return {*task, plan->scratch, stride, plan->partials, plan->roots};
+    return {*task, waves, stride, plan->partials, plan->roots};
+}
+
+static inline Work work_in_scratch(const pf_plan *plan, const pf_task *task) {
+    return work_on(plan, task, plan->scratch);
+}
+
+static inline Work work_in_place_or_scratch(const pf_plan *plan, const pf_task *task) {
+    return work_on(plan, task, pf_works_in_place(&task->pass) ? task->block.waves : plan->scratch);
+}
+
+// A grid of kernels on rows takes a band of them through all frames, and then the next. A band is
+// tall, as memory is fastest read in order, but the probes' part of it must stay in the cache.
+static inline int band_rows(const pf_model &model) {
+    int pixels = model.table.count ? (1 << 13) / model.probe_modes : 1 << 18, rows = 1;
+    while (2 * rows * model.side <= pixels)
+        rows *= 2;
+    return PF_MIN(rows, model.side);
+}
+
+PF_DEVICE const char *counts_address(const pf_block &block, int64_t pixel) {
+    return static_cast<const char *>(block.counts) + pixel * pf_count_size(block.compact);
 }
 
 // One thread's part of a frame's sums.

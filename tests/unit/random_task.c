@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "kernels/pixel.h"
+#include "kernels/probe_table.h"
 
 /* Uniform noise about a mean; about a chirp of that modulus, if it has a side. */
 static pf_complex *random_field(pf_device *device, pf_random *random, int64_t size, float mean,
@@ -68,7 +69,8 @@ static void make_positions(random_task *made, pf_random *random) {
     pf_pool *pool = &made->device->pool;
     int64_t *row_starts = PF_NEW(pool, int64_t, model->rows + 1);
     made->corners = PF_NEW(pool, pf_corner, model->frames);
-    int margin = made->shape.interpolated ? MARGIN : 0, taken = model->side + 2 * margin;
+    int margin = made->shape.interpolated || made->shape.table ? MARGIN : 0,
+        taken = model->side + 2 * margin;
     for (int64_t i = 0; i < model->frames; i++) {
         made->corners[i].y =
             margin + (int32_t)(i * (model->rows - taken) / PF_MAX(model->frames - 1, 1));
@@ -78,12 +80,40 @@ static void make_positions(random_task *made, pf_random *random) {
     }
     for (int64_t row = 0; row < model->rows; row++)
         row_starts[row + 1] += row_starts[row];
+    pf_corner *moved = PF_NEW(pool, pf_corner, model->frames);
+    model->row_slack = made->shape.table ? MARGIN : 0;
+    for (int64_t i = 0; i < model->frames; i++)
+        moved[i] = (pf_corner){made->corners[i].y + (int32_t)((i % 3 - 1) * model->row_slack),
+                               made->corners[i].x};
     model->corners =
-        pf_device_upload(made->device, made->corners, model->frames * (int64_t)sizeof(pf_corner));
+        pf_device_upload(made->device, moved, model->frames * (int64_t)sizeof(pf_corner));
     model->row_starts =
         pf_device_upload(made->device, row_starts, (model->rows + 1) * (int64_t)sizeof(int64_t));
     if (made->shape.interpolated)
         make_stencils(made, random);
+}
+
+/* Frame i has the entry i² mod 5, so two entries have no frames. */
+static void make_table(random_task *made) {
+    static const uint8_t shifts[5][2] = {{0, 8}, {4, 4}, {1, 1}, {2, 2}, {7, 3}};
+    pf_device *device = made->device;
+    int64_t frames = made->shape.frames, starts[PF_COUNT(shifts) + 1] = {0};
+    int64_t *members = PF_NEW(&device->pool, int64_t, frames), count = 0;
+    uint8_t *entries = PF_NEW(&device->pool, uint8_t, frames);
+    for (int entry = 0; entry < PF_COUNT(shifts); starts[++entry] = count)
+        for (int64_t i = 0; i < frames; i++)
+            if (i * i % PF_COUNT(shifts) == entry) {
+                entries[i] = (uint8_t)entry;
+                members[count++] = i;
+            }
+    made->task.model.table = (pf_probe_table){PF_COUNT(shifts),
+                                              pf_device_upload(device, entries, frames),
+                                              pf_device_upload(device, members, 8 * frames),
+                                              pf_device_upload(device, starts, sizeof starts),
+                                              pf_device_upload(device, shifts, sizeof shifts),
+                                              made->pipeline->table_sums,
+                                              made->pipeline->table_illuminations};
+    made->task.model.probe = made->pipeline->table_probes;
 }
 
 static const pf_complex *make_transfer(pf_device *device, pf_random *random, int64_t area,
@@ -180,12 +210,15 @@ random_task make_random_task(pf_device *device, task_shape shape) {
     if (shape.basis_planes)
         make_variation(&made, &random);
     made.pipeline = PF_NEW(&device->pool, pf_pipeline, 1);
-    pf_pipeline_open(made.pipeline, device,
-                     &(pf_plan_spec){shape.side, shape.probe_modes, shape.object_modes,
-                                     shape.near_field, shape.fusion, true,
-                                     device->pool.context->threads, shape.frames, shape.batch,
-                                     shape.interpolated, shape.background, shape.slices,
-                                     shape.basis_planes > 0, made.task.model.detector.side});
+    pf_pipeline_open(
+        made.pipeline, device,
+        &(pf_plan_spec){shape.side, shape.probe_modes, shape.object_modes, shape.near_field,
+                        shape.fusion, true, device->pool.context->threads, shape.frames,
+                        shape.batch, shape.interpolated || shape.table, shape.background,
+                        shape.slices, shape.basis_planes > 0, made.task.model.detector.side,
+                        shape.table * shape.probe_modes});
+    if (shape.table)
+        make_table(&made);
     made.plan = made.pipeline->plan;
     return made;
 }
@@ -200,6 +233,13 @@ void run_pass(const random_task *on, pf_pass pass) {
     pass.background_gradient = on->task.pass.background_gradient;
     pass.basis_gradient = on->task.pass.basis_gradient;
     pf_forget_patches(on->pipeline);
+    if (on->shape.table) {
+        pf_fill_table(on->pipeline, model, on->probe, on->pipeline->table_probes);
+        pf_clear_table_sums(on->pipeline, model);
+        if (PF_INPUTS(pass.kind) > 1)
+            pf_fill_table(on->pipeline, model, pass.probe_step, model->table.sums);
+        pass.probe_step = model->table.sums;
+    }
     if (pass.basis_gradient)
         backend->clear(on->device, pass.basis_gradient,
                        8L * on->shape.basis_planes * pf_area(model));
@@ -211,6 +251,7 @@ void run_pass(const random_task *on, pf_pass pass) {
         pf_task task = pf_part_of(&(pf_task){*model, on->task.block, pass}, first, on->shape.batch);
         task.block.rows = (pf_range){on->corners[first].y,
                                      on->corners[first + task.block.count - 1].y + model->side};
+        task.block.rows = pf_widened(task.block.rows, model->row_slack);
         task.block.columns =
             pf_widened((pf_range){0, model->columns}, -model->interpolation.margin);
         pf_run_pass(on->pipeline, &task);
@@ -220,6 +261,9 @@ void run_pass(const random_task *on, pf_pass pass) {
     /* A stack of gradients has been written in place. */
     if (model->probe_stride && pass.kind == PF_GRADIENT)
         backend->clear(on->device, on->probe_illumination, 4 * pf_area(model));
+    else if (on->shape.table)
+        pf_take_table_sums(on->pipeline, model, pass.kind == PF_PROJECT ? on->probe : NULL,
+                           on->probe_sum, on->probe_illumination);
     else
         backend->take_probe_sum(on->plan, on->probe_sum, on->probe_illumination);
 }

@@ -15,6 +15,7 @@ typedef struct {
     int slices;           /* of a thick object, which must have one mode */
     int basis_planes;     /* of a varying probe */
     int resample; /* above 0 for a detector that blurs, and has pixels so many times as wide */
+    bool table;   /* frames have shifted probes, and have left the rows that they are sorted by */
 } task_shape;
 
 typedef struct {

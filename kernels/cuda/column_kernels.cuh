@@ -1,20 +1,20 @@
 // The middle kernel of the separable route. A block takes a tile of a few columns of one frame,
 // with all its modes.
+//
+// These kernels take long to compile, so sides/ has a file for each side.
+#pragma once
+
 #include "kernels/cuda/columns.cuh"
-
-#include "kernels/cuda/route_separable.cuh"
-
-namespace {
 
 template <int N>
 struct Columns {
-    static constexpr int COUNT = N <= 256 ? 16 : N <= 1024 ? 8 : 4;
+    using Shape = ColumnShape<N>;
+    using Buffer = typename Shape::Buffer;
+    static constexpr int COUNT = Shape::COUNT, BUFFER_POINTS = Shape::BUFFER_POINTS,
+                         TILE = Shape::TILE;
     static constexpr int THREADS = COUNT * N / THREAD_POINTS, STRIDE = N / THREAD_POINTS * N;
     // A narrower tile reads only a part of each cache line, and the next block needs the rest.
     static constexpr bool WHOLE_CACHE_LINES = COUNT == 16;
-    using Buffer = Exchange<COUNT, (COUNT < 16), false>;
-    static constexpr int BUFFER_POINTS = Buffer::place(N),
-                         TILE = COUNT * N; // both in complex points
 
     const Work &work;
     int64_t frame;
@@ -182,21 +182,8 @@ void launch_columns(pf_cuda_device *device, const Work &work) {
     }
 }
 
-} // namespace
-
-bool columns_fit(int frame_side, bool for_line_pass, int shared_memory) {
-    int64_t bytes = INT64_MAX;
-    with_separable_side(frame_side, [&](auto side) {
-        bytes = (Columns<side()>::BUFFER_POINTS + for_line_pass * Columns<side()>::TILE) *
-                sizeof(pf_complex);
-    });
-    return bytes <= shared_memory;
-}
-
+template <int N>
 void transform_columns(pf_plan *plan, const Work &work) {
-    with_separable_side(work.task.model.side, [&](auto side) {
-        with_pass_kind(plan->device, work.task.pass.kind, [&](auto kind) {
-            launch_columns<decltype(side)::value, kind()>(plan->device, work);
-        });
-    });
+    with_pass_kind(plan->device, work.task.pass.kind,
+                   [&](auto kind) { launch_columns<N, kind()>(plan->device, work); });
 }

@@ -1,0 +1,111 @@
+#include "core/model/shifted_frames.h"
+
+#include <stdlib.h>
+
+enum { CELLS = PF_SHIFTS * PF_SHIFTS, UNSHIFTED = PF_SHIFTS / 2 };
+
+int64_t pf_shifted_frames_bytes(int64_t frames) {
+    return (PF_MAX_ENTRIES + 1 + frames) * (int64_t)sizeof(int64_t) + 2L * PF_MAX_ENTRIES +
+           frames * (int64_t)(sizeof(pf_corner) + sizeof(uint8_t) + sizeof(bool));
+}
+
+pf_shifted_frames pf_shifted_frames_in(void *array, int64_t frames) {
+    pf_shifted_frames parts = {array};
+    if (!array)
+        return parts;
+    parts.members = parts.starts + PF_MAX_ENTRIES + 1;
+    parts.corners = (pf_corner *)(parts.members + frames);
+    parts.shifts = (uint8_t *)(parts.corners + frames);
+    parts.entries = parts.shifts + 2L * PF_MAX_ENTRIES;
+    parts.jumps = (bool *)(parts.entries + frames);
+    return parts;
+}
+
+/* The whole pixels of an offset, rounded as a position is to its corner. */
+static double whole_pixels(double offset) {
+    return floor(offset + 0.5 + 1e-5);
+}
+
+static int shift_for(double fraction) {
+    return (int)pf_clamp((int64_t)((fraction + 0.5) * PF_SHIFTS), 0, PF_SHIFTS - 1);
+}
+
+double pf_tabled_offset(double offset) {
+    double whole = whole_pixels(offset);
+    return whole + (shift_for(offset - whole) - UNSHIFTED) / (double)PF_SHIFTS;
+}
+
+/* Moves the corners, and leaves each frame's cell in the grid of shifts in place of its entry. */
+static void move_corners(pf_placement *placement, int64_t frames, const pf_offset *offsets,
+                         int64_t counts[CELLS]) {
+    const pf_shifted_frames *shifted = &placement->shifted;
+    int64_t slack = 0;
+    bool has_jumps = false, displaced = false;
+    for (int64_t i = 0; i < frames; i++) {
+        const double *offset = offsets[i].of;
+        int32_t y = (int32_t)whole_pixels(offset[0]), x = (int32_t)whole_pixels(offset[1]);
+        int cell = shift_for(offset[0] - y) * PF_SHIFTS + shift_for(offset[1] - x);
+        pf_corner corner = {placement->corners[i].y + y, placement->corners[i].x + x};
+        shifted->jumps[i] = corner.y != shifted->corners[i].y || corner.x != shifted->corners[i].x;
+        shifted->corners[i] = corner;
+        shifted->entries[i] = (uint8_t)cell;
+        counts[cell]++;
+        has_jumps |= shifted->jumps[i];
+        displaced |= y || x || cell != CELLS / 2;
+        slack = PF_MAX(slack, abs(y));
+    }
+    placement->has_jumps = has_jumps;
+    placement->displaced = displaced;
+    placement->row_slack = slack;
+}
+
+/* A cell deals its frames in turn to its entries, so each of those covers the whole scan. */
+static void deal_frames(pf_placement *placement, int64_t frames, const int64_t counts[CELLS]) {
+    const pf_shifted_frames *shifted = &placement->shifted;
+    int64_t limit = PF_MAX(pf_ceil_div(frames, PF_MIN_ENTRIES), 1), ends[PF_MAX_ENTRIES];
+    int firsts[CELLS + 1] = {0}, turns[CELLS], entry = 0;
+    shifted->starts[0] = 0;
+    for (int cell = 0; cell < CELLS; firsts[++cell] = entry) {
+        int64_t parts = pf_ceil_div(counts[cell], limit);
+        turns[cell] = entry;
+        for (int64_t part = 0; part < parts; part++, entry++) {
+            ends[entry] = shifted->starts[entry];
+            shifted->starts[entry + 1] = ends[entry] + pf_ceil_div(counts[cell] - part, parts);
+            shifted->shifts[2L * entry] = (uint8_t)(cell / PF_SHIFTS);
+            shifted->shifts[2L * entry + 1] = (uint8_t)(cell % PF_SHIFTS);
+        }
+    }
+    placement->entry_count = entry;
+    for (int64_t i = 0; i < frames; i++) {
+        int cell = shifted->entries[i], own = turns[cell];
+        turns[cell] = own + 1 < firsts[cell + 1] ? own + 1 : firsts[cell];
+        shifted->entries[i] = (uint8_t)own;
+        shifted->members[ends[own]++] = i;
+    }
+}
+
+void pf_place_shifted_frames(pf_forward *model, const pf_offset *offsets) {
+    pf_placement *placement = &model->placement;
+    int64_t frames = model->data->local.count, counts[CELLS] = {0};
+    move_corners(placement, frames, offsets, counts);
+    deal_frames(placement, frames, counts);
+    pf_device_copy_now(model->pipeline.device, placement->shifted_on_device.starts,
+                       placement->shifted.starts,
+                       pf_shifted_frames_bytes(pf_frame_room(model->data)));
+}
+
+pf_model pf_view_with_table(const pf_forward *model) {
+    const pf_shifted_frames *frames = &model->placement.shifted_on_device;
+    pf_model view = model->view;
+    view.probe = model->pipeline.table_probes;
+    view.corners = frames->corners;
+    view.row_slack = model->placement.row_slack;
+    view.table = (pf_probe_table){model->placement.entry_count,
+                                  frames->entries,
+                                  frames->members,
+                                  frames->starts,
+                                  frames->shifts,
+                                  model->pipeline.table_sums,
+                                  model->pipeline.table_illuminations};
+    return view;
+}

@@ -1,0 +1,101 @@
+#include "kernels/cuda/mixed_radix.h"
+
+#include <stdlib.h>
+
+static int knob(const char *name, int usual) {
+    return getenv(name) ? atoi(getenv(name)) : usual;
+}
+
+enum {
+    HALF_WARP = 16, /* threads, whose complex numbers fill the banks of shared memory once */
+    /* Fewer columns would not fill a memory sector of 32 bytes. */
+    MIN_LOG_COLUMNS = 2,
+    MAX_LOG_LINES = 5,
+};
+#define TILE_BYTES (knob(of_columns ? "K_COLS" : "K_ROWS", of_columns ? 44 : 28) << 10)
+#define THREAD_POINTS knob(of_columns ? "K_CPTS" : "K_RPTS", 20)
+
+/* Writes `count` radices in rising order whose product is `side`, with the largest of them as small
+ * as it can be. Returns false if there are none. */
+static bool factorize(int side, int count, int max_radix, int *radices) {
+    if (count == 0)
+        return side == 1;
+    for (int radix = 2; radix <= max_radix; radix++) {
+        radices[count - 1] = radix;
+        if (side % radix == 0 && factorize(side / radix, count - 1, radix, radices))
+            return true;
+    }
+    return false;
+}
+
+pf_mixed_radix pf_mixed_radix_for(int side) {
+    int radices[PF_MAX_STAGES], count = 1;
+    while (count <= PF_MAX_STAGES && !factorize(side, count, PF_MAX_RADIX, radices))
+        count++;
+    pf_mixed_radix fft = {side, .length = 1};
+    if (count > PF_MAX_STAGES || side > PF_MAX_TILED_SIDE)
+        return fft;
+    fft.stage_count = count;
+    /* With odd strides, neighbours along any digit lie on different banks. */
+    for (int i = count - 1, first = 0; i >= 0; first += side / radices[i--]) {
+        fft.stages[i] =
+            (pf_stage){radices[i], fft.length | 1, first, pf_divider_for(side / radices[i])};
+        fft.length = radices[i] * fft.stages[i].stride;
+    }
+    return fft;
+}
+
+static int butterfly_count(const pf_mixed_radix *fft) {
+    return fft->stages[0].first + (int)fft->stages[0].butterflies.divisor;
+}
+
+int64_t pf_mixed_radix_bytes(const pf_mixed_radix *fft) {
+    return butterfly_count(fft) * (int64_t)sizeof(pf_butterfly) +
+           (int64_t)sizeof(uint16_t) * PF_DOMAINS * fft->side;
+}
+
+static uint16_t place_of(const pf_mixed_radix *fft, pf_domain domain, int index) {
+    int place = 0;
+    for (int i = 0; i < fft->stage_count; i++) {
+        const pf_stage *stage = &fft->stages[domain == PF_OF_PIXELS ? fft->stage_count - 1 - i : i];
+        place += index % stage->radix * stage->stride;
+        index /= stage->radix;
+    }
+    return (uint16_t)place;
+}
+
+void pf_fill_mixed_radix(pf_mixed_radix *fft, void *staged, const void *on_device) {
+    pf_butterfly *butterflies = staged;
+    uint16_t *places = (uint16_t *)(butterflies + butterfly_count(fft));
+    int side = fft->side, higher = 1; /* the product of the radices before a stage */
+    for (int i = 0; i < fft->stage_count; higher *= fft->stages[i++].radix) {
+        const pf_stage *stage = &fft->stages[i];
+        int lower = side / higher / stage->radix;
+        for (int j = 0; j < higher * lower; j++)
+            butterflies[stage->first + j] = (pf_butterfly){
+                place_of(fft, PF_OF_PIXELS, j / lower * lower * stage->radix + j % lower),
+                (uint16_t)(j % lower * higher)};
+    }
+    for (int i = 0; i < PF_DOMAINS * side; i++)
+        places[i] = place_of(fft, i / side, i % side);
+    fft->butterflies = on_device;
+    fft->places = (const uint16_t *)(fft->butterflies + butterfly_count(fft));
+}
+
+pf_tile_shape pf_tile_shape_for(const pf_mixed_radix *fft, bool of_columns, int64_t waves) {
+    int log_lines = MAX_LOG_LINES;
+    int64_t line_bytes = waves * fft->length * (int64_t)sizeof(pf_complex);
+    while (log_lines > (of_columns ? MIN_LOG_COLUMNS : 0) && line_bytes << log_lines > TILE_BYTES)
+        log_lines--;
+    /* A half warp takes `together` butterflies of each line. The lines stay out of each other's
+     * banks if their pitch is an odd multiple of that. */
+    int lines = 1 << log_lines, together = PF_MAX(HALF_WARP / lines, 1);
+    int pitch = (int)(pf_ceil_div(fft->length, together) | 1) * together;
+    int64_t warps = pf_ceil_div(waves * lines * fft->side, 32 * THREAD_POINTS);
+    return (pf_tile_shape){log_lines,
+                           pitch,
+                           (int)waves,
+                           (int)pf_ceil_div(fft->side, lines),
+                           (int)pf_clamp(32 * warps, 64, PF_MAX_TILE_THREADS),
+                           waves * lines * pitch * (int64_t)sizeof(pf_complex)};
+}

@@ -1,0 +1,3 @@
+#include "kernels/cuda/column_kernels.cuh"
+
+template void transform_columns<128>(pf_plan *plan, const Work &work);
