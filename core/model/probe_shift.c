@@ -13,9 +13,9 @@ enum {
     MAX_MEAN_COUNT = 500,
     RIM = 2, /* pixels, along the frame's edge */
 };
-/* The shares of the probe's power that may lie in that rim, and in the outer fifth of the band. */
+/* The shares of the probe's power that may lie in that rim, and in the outer half of the band. */
 #define MAX_POWER_IN_RIM 0.002
-#define MAX_POWER_NEAR_NYQUIST 0.05
+#define MAX_POWER_NEAR_NYQUIST 0.02
 
 static bool is_forced(const pf_forward *model) {
     return model->data->config->subpixel_shift == PF_SHIFT_PROBE;
@@ -54,7 +54,7 @@ static bool is_in_rim(int64_t index, int64_t side) {
 }
 
 static bool is_near_nyquist(int64_t index, int64_t side) {
-    return 5 * llabs(pf_frequency(index, side)) > 2 * side;
+    return 4 * llabs(pf_frequency(index, side)) > side;
 }
 
 /* The share of a field's power whose row or column is outer. It is NaN after a failure. */
@@ -82,7 +82,7 @@ static const char *obstacle_in_probe(const pf_forward *model) {
     pipeline->device->backend->transform(pipeline->plan, spectra.data, probe->space->planes, false);
     return outer_share(&spectra, is_near_nyquist) <= MAX_POWER_NEAR_NYQUIST
                ? NULL
-               : "the beam reaches the detector's edge";
+               : "the beam fills more than half of the detector's width";
 }
 
 static const char *obstacle_of(const pf_forward *model) {
