@@ -105,7 +105,7 @@ static void expect_growth_as_on_one_rank(ptyforge *shared) {
             error += pow(found[i] - wanted[i], 2);
             power += pow(wanted[i], 2);
         }
-        assert_true(shapes[0][1] > 2 * SIDE && sqrt(error / power) <= 1e-4);
+        assert_true(shapes[0][1] > 2L * SIDE && sqrt(error / power) <= 1e-4);
     }
     ptyforge_destroy(alone);
     ptyforge_destroy(shared);
