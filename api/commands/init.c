@@ -121,14 +121,30 @@ static bool suggest_window(ptyforge *job, pf_pool *pool, pf_value *tree, const p
     return suggest_crop(job, pool, tree, scan) || moved;
 }
 
+/* A camera and a thick sample put a halo round the disc, which a lens's probe lacks. If the steps
+ * are longer than the probe resolves, a fit would explain it by a pattern with the raster's period.
+ */
+static bool is_coarse(const pf_forward *model) {
+    const pf_geometry *geometry = &model->geometry;
+    return pf_scan_step(geometry) * geometry->pixel_m[1] >
+           geometry->wavelength_m / model->data->source->settings.semi_angle;
+}
+
 /* The calibration has found what the search for a centre and a defocus would. Returns whether the
  * frames are to be cropped. */
-static bool keep_calibration(ptyforge *job, pf_pool *pool, pf_value *tree, const pf_dataset *scan) {
+static bool keep_calibration(ptyforge *job, pf_pool *pool, pf_value *tree,
+                             const pf_forward *model) {
+    const pf_dataset *scan = model->data;
     if (job->data_file)
         pf_put_measured_keys(pool, tree, scan->config);
     else
         pf_put_choices(pool, tree, scan);
-    if (!describes_probe(job))
+    if (!describes_probe(job) && is_coarse(model))
+        pf_log(&job->context, PF_LOG_NOTICE,
+               "%s: the steps are longer than the probe resolves, so it starts from the mean frame "
+               "(illumination.model stxm), and not from a round aperture",
+               pf_label_of(model));
+    else if (!describes_probe(job))
         pf_config_set(pool, tree, "scans.scan.illumination.model", "null");
     return suggest_crop(job, pool, tree, scan);
 }
@@ -169,7 +185,7 @@ static bool study(ptyforge *job, pf_pool *pool, pf_value *tree, bool last) {
     const pf_dataset *scan = pf_ok(&job->context) ? experiment->datasets : NULL;
     bool calibrates = scan && !pf_is_near_field(scan) && suggest_calibration(job, pool, tree, scan);
     if (calibrates || (scan && scan->source->settings.semi_angle > 0)) {
-        bool again = calibrates || keep_calibration(job, pool, tree, scan);
+        bool again = calibrates || keep_calibration(job, pool, tree, experiment->models);
         pf_close_sources(experiment);
         return again && !last;
     }

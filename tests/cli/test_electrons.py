@@ -136,6 +136,12 @@ def test_a_data_file_is_calibrated_before_it_is_doubted():
     assert "the scan is rotated by" in log and "it is taken as 0" not in log
 
 
+@pytest.mark.parametrize(("step", "model"), [(0.9, None), (1.2, "stxm")])
+def test_coarse_steps_start_from_the_mean_frame(step, model):
+    scan, _ = calibrated(Microscope(defocus=60, step=step, steps=12).write())
+    assert scan["illumination"]["model"] == model and defocus_of(scan) == pytest.approx(60, rel=0.1)
+
+
 def test_volts_are_doubted_before_the_object_fills_the_memory():
     Microscope(steps=4).write()
     settings = {DATA + "energy": 200000, "device.memory_limit": 10**6}
