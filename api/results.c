@@ -13,7 +13,7 @@
 #include <string.h>
 
 /* Records are slow to write, and a long scan gathers very many. */
-enum { PREVIEW_RECORDS = 100 };
+enum { PREVIEW_RECORDS = 20 };
 
 /* What a scan's result holds besides its unknowns. */
 static pf_scan_result describe_scan(const pf_forward *model, pf_pool *pool) {
@@ -42,7 +42,7 @@ static pf_scan_result describe_scan(const pf_forward *model, pf_pool *pool) {
     return result;
 }
 
-static const pf_scan_result *collect_scans(const pf_experiment *experiment, pf_pool *pool) {
+static pf_scan_result *collect_scans(const pf_experiment *experiment, pf_pool *pool) {
     pf_scan_result *results = PF_NEW(pool, pf_scan_result, experiment->scan_count);
     if (!pf_check_all_ranks(experiment->comm))
         return NULL;
@@ -79,29 +79,44 @@ const char *pf_result_kind(const pf_config *config) {
     return kinds[config->io.rformat];
 }
 
-bool pf_attempt_result(pf_attempt *attempt, const char *path, const char *kind) {
-    ptyforge *job = attempt->job;
-    pf_pool pool = {.context = &job->context};
-    const pf_run *run = &job->run;
-    double started = pf_seconds();
-    const pf_scan_result *scans = collect_scans(job->experiment, &pool);
-    int64_t kept = strcmp(kind, "dump") == 0 ? 1
-                   : pf_is_following(job)    ? PREVIEW_RECORDS
-                                             : run->record_count;
-    int64_t skipped = PF_MAX(run->record_count - kept, 0);
-    pf_stored_parameters parameters = pf_parameters_to_store(&pool, job->config);
-    pf_result result = {
+static pf_result describe_result(const ptyforge *job, pf_pool *pool, const pf_scan_result *scans,
+                                 const pf_record *records, const char *kind) {
+    int64_t count = job->run.record_count;
+    int64_t kept = strcmp(kind, "dump") == 0 ? 1 : pf_is_following(job) ? PREVIEW_RECORDS : count;
+    int64_t skipped = records ? PF_MAX(count - kept, 0) : 0;
+    pf_stored_parameters parameters = pf_parameters_to_store(pool, job->config);
+    return (pf_result){
         .kind = kind,
-        .run = job->run_name,
+        .run = pf_format(pool, "%s", job->run_name),
         .started = job->started,
         .scan_count = job->experiment->scan_count,
         .scans = scans,
-        .record_count = run->record_count - skipped,
-        .records = skipped ? run->records + skipped : run->records,
+        .record_count = count - skipped,
+        .records = skipped ? records + skipped : records,
         .parameters = parameters.accepted,
         .parameters_as_run = parameters.as_run,
-        .ours = describe_job(job, &pool),
+        .ours = describe_job(job, pool),
     };
+}
+
+static pf_reconstruction describe_picture(const ptyforge *job, pf_pool *pool,
+                                          const pf_scan_result *scans, const pf_record *records) {
+    pf_reconstruction shown = {.records = records,
+                               .record_count = job->run.record_count,
+                               .misfit_to_noise = pf_worst_misfit_to_noise(&job->run)};
+    if (scans && pf_ok(pool->context)) {
+        shown.scan = scans[0];
+        pf_gather_positions(pool, scans, job->experiment->scan_count, &shown);
+    }
+    return shown;
+}
+
+bool pf_attempt_result(pf_attempt *attempt, const char *path, const char *kind) {
+    ptyforge *job = attempt->job;
+    pf_pool pool = {.context = &job->context};
+    double started = pf_seconds();
+    const pf_scan_result *scans = collect_scans(job->experiment, &pool);
+    pf_result result = describe_result(job, &pool, scans, job->run.records, kind);
     if (pf_may_write(attempt, path))
         pf_ptyr_write(&attempt->context, path, &result);
     pf_pool_clear(&pool);
@@ -114,17 +129,42 @@ bool pf_attempt_picture(pf_attempt *attempt, const char *path) {
     pf_pool pool = {.context = &job->context};
     double started = pf_seconds();
     const pf_scan_result *scans = collect_scans(job->experiment, &pool);
-    pf_value *history = pf_put(&pool, NULL, NULL, PF_TREE);
-    pf_put_history(job, &pool, history);
-    const pf_value *misfit = pf_member(pf_member(history, "quality"), "misfit_to_noise");
-    if (pf_may_write(attempt, path) && scans) {
-        pf_reconstruction shown = {scans[0], .records = job->run.records,
-                                   .record_count = job->run.record_count,
-                                   .misfit_to_noise = misfit ? misfit->number : NAN};
-        pf_gather_positions(&attempt->pool, scans, job->experiment->scan_count, &shown);
+    pf_reconstruction shown = describe_picture(job, &pool, scans, job->run.records);
+    if (pf_may_write(attempt, path))
         pf_draw_reconstruction(&attempt->pool, path, &shown, NULL);
-    }
     pf_pool_clear(&pool);
     job->save_seconds += pf_seconds() - started;
     return pf_end_attempt(attempt);
+}
+
+static void *copy_of(pf_pool *pool, const void *data, int64_t count, size_t size) {
+    void *copy = data ? pf_alloc(pool, count, size) : NULL;
+    return copy ? memcpy(copy, data, (size_t)count * size) : NULL;
+}
+
+/* Fields have been copied from the device. These are the parts that still lie in the job. */
+static void detach_scan(pf_pool *pool, pf_scan_result *scan) {
+    scan->id = pf_format(pool, "%s", scan->id);
+    scan->positions_m = copy_of(pool, scan->positions_m, scan->frames, sizeof *scan->positions_m);
+    for (pf_result_array *array = scan->arrays; array; array = array->next)
+        if (array->rank == 0)
+            array->data = copy_of(pool, array->data, 1, (size_t)pf_pixel_size(array->type));
+}
+
+static const pf_record *detach_records(pf_pool *pool, const pf_run *run) {
+    pf_record *records = copy_of(pool, run->records, run->record_count, sizeof *records);
+    for (int64_t i = 0; records && i < run->record_count; i++)
+        records[i].engine = i > 0 && strcmp(records[i].engine, records[i - 1].engine) == 0
+                                ? records[i - 1].engine
+                                : pf_format(pool, "%s", records[i].engine);
+    return records;
+}
+
+pf_snapshot pf_take_snapshot(const ptyforge *job, pf_pool *pool) {
+    pf_scan_result *scans = collect_scans(job->experiment, pool);
+    for (int i = 0; scans && i < job->experiment->scan_count; i++)
+        detach_scan(pool, &scans[i]);
+    const pf_record *records = detach_records(pool, &job->run);
+    return (pf_snapshot){describe_result(job, pool, scans, records, pf_result_kind(job->config)),
+                         describe_picture(job, pool, scans, records)};
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/attempt.h"
+#include "io/results/reconstruction.h"
 
 /* The layout that `io.rformat` asks for. */
 const char *pf_result_kind(const pf_config *config);
@@ -11,3 +12,13 @@ bool pf_attempt_result(pf_attempt *attempt, const char *path, const char *kind);
 
 /* Collective: the same for the picture of the first scan. */
 bool pf_attempt_picture(pf_attempt *attempt, const char *path);
+
+/* All that the result and the picture show. It points to nothing of the job's, so it can be written
+ * while the job goes on. */
+typedef struct {
+    pf_result result;
+    pf_reconstruction picture;
+} pf_snapshot;
+
+/* Collective: copies the present state into the pool. Only rank 0 gets the fields. */
+pf_snapshot pf_take_snapshot(const ptyforge *job, pf_pool *pool);

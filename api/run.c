@@ -227,11 +227,13 @@ static void stop_with_checkpoint(ptyforge *job, pf_pool *pool, const char *check
 }
 
 static void follow_to_end(ptyforge *job) {
+    pf_previews previews = {job};
     while (pf_is_following(job) && pf_ok(&job->context))
         if (follow(job) == CANCELLED)
-            pf_stop_with_preview(job);
+            pf_stop_with_preview(&previews);
         else if (pf_is_following(job))
-            pf_refresh_preview(job);
+            pf_refresh_preview(&previews);
+    pf_finish_preview(&previews);
 }
 
 static void iterate_to_end(ptyforge *job, pf_pool *pool) {

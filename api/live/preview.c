@@ -1,12 +1,13 @@
 #include "api/live/preview.h"
 
-#include "api/live/watch.h"
 #include "api/outputs.h"
+#include "api/picture.h"
 #include "api/rescue.h"
-#include "api/results.h"
 
 #define REFRESH_SECONDS 0.5
-#define REFRESH_SHARE 0.1
+/* The most of the time that the job may spend on copying its state, and the thread on writing. */
+#define COPYING_SHARE 0.1
+#define WRITING_SHARE 0.5
 #define TELLING_SECONDS 5.0
 
 static long long frames_in_fit(const ptyforge *job) {
@@ -17,44 +18,115 @@ static long long frames_in_fit(const ptyforge *job) {
 }
 
 /* The picture comes first, so that it is never older than a result that a reader has found. */
-static bool write_files(pf_attempt *attempt, pf_pool *pool, const char *path) {
-    ptyforge *job = attempt->job;
-    const char *picture = pf_picture_path(job, pool, path);
-    if (picture && !pf_attempt_picture(attempt, picture) && !job->live->picture_failed) {
-        pf_warn_of_attempt(attempt, "the picture until it can be written");
-        job->live->picture_failed = true;
-    }
-    return pf_ok(&job->context) && pf_attempt_result(attempt, path, pf_result_kind(job->config));
+static void *write_snapshot(void *user) {
+    pf_previews *previews = user;
+    pf_preview_file *picture = &previews->picture, *result = &previews->result;
+    double started = pf_seconds();
+    pf_pool pool = {.context = &picture->context};
+    if (picture->path && pf_ok(&picture->context))
+        pf_draw_reconstruction(&pool, picture->path, &previews->snapshot.picture, NULL);
+    pf_pool_clear(&pool);
+    if (result->path && pf_ok(&result->context))
+        pf_ptyr_write(&result->context, result->path, &previews->snapshot.result);
+    previews->writing_seconds = pf_seconds() - started;
+    previews->is_written = true;
+    return NULL;
 }
 
-void pf_refresh_preview(ptyforge *job) {
-    pf_live *live = job->live;
-    if (!job->loaded || !live->is_unsaved)
-        return;
-    bool due = pf_is_due(live->refreshing, REFRESH_SECONDS, REFRESH_SHARE);
-    pf_broadcast(&job->comm, &due, sizeof due);
-    if (!due || !pf_ok(&job->context))
-        return;
-    pf_pool pool = {.context = &job->context};
-    double started = pf_seconds();
-    const char *path = pf_final_result_path(job, &pool);
-    pf_attempt attempt;
-    pf_begin_attempt(&attempt, job);
-    bool written = path && write_files(&attempt, &pool, path);
-    if (path && !written && !live->refresh_failed)
-        pf_warn_of_attempt(&attempt, "the live result until it can be written");
-    if (pf_is_due(live->telling, TELLING_SECONDS, 1)) {
-        pf_log(&job->context, PF_LOG_NOTICE, "live: %lld frames are in the fit%s%s",
-               frames_in_fit(job), written ? ", and in " : "", written ? path : "");
-        live->telling = pf_pace_since(pf_seconds());
-    }
-    live->refresh_failed = !written;
-    live->is_unsaved = false;
-    live->refreshing = pf_pace_since(started);
+static void prepare_file(pf_previews *previews, pf_preview_file *file, const char *path) {
+    file->path = path ? pf_format(&previews->pool, "%s", path) : NULL;
+    file->context = (pf_context){.threads = 1};
+    pf_pool pool = {.context = &file->context};
+    if (path)
+        pf_check_output(previews->job, &pool, path);
     pf_pool_clear(&pool);
 }
 
-void pf_stop_with_preview(ptyforge *job) {
+static void conclude_file(const ptyforge *job, pf_preview_file *file, const char *name) {
+    bool has_failed = !pf_ok(&file->context);
+    if (has_failed && !file->has_failed)
+        pf_log(&job->context, PF_LOG_WARNING, "%s; going on without %s until it can be written",
+               pf_failure_message(&file->context), name);
+    file->has_failed = has_failed;
+    pf_forget_failure(&file->context);
+}
+
+static void conclude_preview(pf_previews *previews) {
+    const pf_result *result = &previews->snapshot.result;
+    conclude_file(previews->job, &previews->picture, "the picture");
+    conclude_file(previews->job, &previews->result, "the live result");
+    if (pf_is_due(previews->telling, TELLING_SECONDS, 1)) {
+        long long frames = 0;
+        for (int64_t i = 0; i < result->scan_count; i++)
+            frames += result->scans[i].frames;
+        const char *path = previews->result.has_failed ? NULL : previews->result.path;
+        pf_log(&previews->job->context, PF_LOG_NOTICE, "live: %lld frames are in the fit%s%s",
+               frames, path ? ", and in " : "", path ? path : "");
+        previews->telling = pf_pace_since(pf_seconds());
+    }
+    previews->writing = (pf_pace){pf_seconds(), previews->writing_seconds};
+    pf_pool_clear(&previews->pool);
+}
+
+void pf_finish_preview(pf_previews *previews) {
+    if (!previews->is_writing)
+        return;
+    pthread_join(previews->thread, NULL);
+    previews->is_writing = false;
+    conclude_preview(previews);
+}
+
+static void begin_preview(pf_previews *previews) {
+    ptyforge *job = previews->job;
+    previews->pool = (pf_pool){.context = &job->context};
+    previews->snapshot = pf_take_snapshot(job, &previews->pool);
+    const char *path = pf_final_result_path(job, &previews->pool);
+    const char *picture = path ? pf_picture_path(job, &previews->pool, path) : NULL;
+    if (job->comm.rank != 0 || !pf_ok(&job->context)) {
+        pf_pool_clear(&previews->pool);
+        return;
+    }
+    prepare_file(previews, &previews->picture, picture);
+    prepare_file(previews, &previews->result, path);
+    previews->is_written = false;
+    previews->is_writing = pf_ok(&job->context) &&
+                           pthread_create(&previews->thread, NULL, write_snapshot, previews) == 0;
+    if (previews->is_writing)
+        return;
+    if (pf_ok(&job->context))
+        write_snapshot(previews);
+    conclude_preview(previews);
+}
+
+void pf_refresh_preview(pf_previews *previews) {
+    ptyforge *job = previews->job;
+    if (previews->is_written)
+        pf_finish_preview(previews);
+    if (!job->loaded || !job->live->is_unsaved)
+        return;
+    bool is_due = !previews->is_writing &&
+                  pf_is_due(previews->copying, REFRESH_SECONDS, COPYING_SHARE) &&
+                  pf_is_due(previews->writing, 0, WRITING_SHARE);
+    pf_broadcast(&job->comm, &is_due, sizeof is_due);
+    if (!is_due || !pf_ok(&job->context))
+        return;
+    double started = pf_seconds();
+    begin_preview(previews);
+    job->live->is_unsaved = false;
+    previews->copying = pf_pace_since(started);
+}
+
+static bool write_files(pf_attempt *attempt, pf_pool *pool, const char *path) {
+    ptyforge *job = attempt->job;
+    const char *picture = pf_picture_path(job, pool, path);
+    if (picture && !pf_attempt_picture(attempt, picture))
+        pf_warn_of_attempt(attempt, "the picture");
+    return pf_ok(&job->context) && pf_attempt_result(attempt, path, pf_result_kind(job->config));
+}
+
+void pf_stop_with_preview(pf_previews *previews) {
+    ptyforge *job = previews->job;
+    pf_finish_preview(previews);
     pf_pool pool = {.context = &job->context};
     const char *path = job->loaded ? pf_final_result_path(job, &pool) : NULL;
     pf_attempt attempt;

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define POLL_SECONDS 0.02
+#define POLL_SECONDS 0.01
 /* The most of the time that polling may take, and that frames may take to join. */
 #define POLL_SHARE 0.2
 #define JOIN_SHARE 0.5
@@ -126,7 +126,7 @@ bool pf_look_for_frames(ptyforge *job, bool is_idle) {
                  live->arrived > live->offered &&
                  live->arrived >= job->config->min_frames_for_recon;
     if (is_idle && !joins && !live->is_over)
-        usleep((useconds_t)(1e6 * POLL_SECONDS / 4));
+        usleep((useconds_t)(1e6 * POLL_SECONDS / 2));
     return joins && pf_ok(&job->context);
 }
 

@@ -31,10 +31,9 @@ typedef struct pf_live {
     double *heard_at;  /* (scans): when its last frame arrived, or the watch began */
     int64_t arrived;   /* frames, over all live scans */
     int64_t offered;   /* of those, how many there were at the last attempt to join them */
-    pf_pace polling, joining, refreshing, telling;
+    pf_pace polling, joining;
     const char *told_obstacle;
     bool is_unsaved; /* the preview has changed since it was last written */
-    bool refresh_failed, picture_failed;
 
     /* For the report. A delay runs from the last poll that missed a frame until it had joined. */
     int64_t joins, reloads, iterations;

@@ -111,6 +111,13 @@ static void detach_from_disk(hid_t file) {
     close(sink);
 }
 
+/* The image is ours alone, so other threads may use HDF5 while the disk takes it. */
+static void store_image(pf_writer *writer, const void *image, size_t size) {
+    pf_h5_leave(writer->guard);
+    pf_fill_output(writer->pool.context, writer->temporary, writer->path, image, size);
+    writer->guard = pf_h5_enter();
+}
+
 bool pf_writer_finish(pf_writer *writer) {
     pf_context *context = writer->pool.context;
     if (pf_ok(context) && check(writer, H5Fflush(writer->file, H5F_SCOPE_LOCAL), "/") &&
@@ -119,7 +126,7 @@ bool pf_writer_finish(pf_writer *writer) {
         void *image = NULL; /* the address of the driver's own pointer: no second copy is made */
         if (check(writer, size, "/") &&
             check(writer, H5Fget_vfd_handle(writer->file, H5P_DEFAULT, &image), "/"))
-            pf_fill_output(context, writer->temporary, writer->path, *(void **)image, (size_t)size);
+            store_image(writer, *(void **)image, (size_t)size);
     }
     hsize_t used = 0;
     if (pf_ok(context) && writer->on_disk)

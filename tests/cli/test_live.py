@@ -88,6 +88,23 @@ def test_a_lost_frame_is_named_and_holds_up_nothing(scan, layout):
     assert_same_bits(result, reconstruct(config, only(kept)))
 
 
+def test_a_preview_that_cannot_be_written_is_told_of_and_tried_again(scan):
+    writer = SwmrWriter(scan)
+    writer.write(range(5))
+    with Follower(scan.config(), swmr_keys(), {"io.picture": True}) as run:
+        run.wait_for(range(5))
+        Path("live.png").unlink()
+        Path("live.png").mkdir()
+        writer.write([5])
+        run.wait_for(range(6))
+        run.wait_until(lambda: "going on without the picture" in run.log)
+        Path("live.png").rmdir()
+        writer.write([6])
+        run.wait_for(range(7))
+        assert Path("live.png").is_file()
+    writer.close()
+
+
 def test_a_silent_writer_ends_in_a_time_out_and_a_result(scan):
     writer = SwmrWriter(scan)
     writer.write(range(15))
