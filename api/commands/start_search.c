@@ -24,6 +24,7 @@ typedef struct {
     pf_excerpt part;
     pf_start_request request;
     double steps_m[PF_DEFOCUS_STEPS];
+    bool fits_flux;
 } search;
 
 typedef struct {
@@ -41,9 +42,10 @@ static double try_start(const search *in, int orientation, double defocus_m, int
     pf_use_mean_frame_probe(in->pool, scan, in->part.model, defocus_m);
     if (in->part.model->geometry.near_field)
         pf_config_set(in->pool, scan, "propagation", "nearfield");
-    double misfit = pf_run_trial(
-        in->job, &in->part,
-        &(pf_trial){tree, orientation, .lenient = true, .lsqml_iterations = iterations});
+    double misfit =
+        pf_run_trial(in->job, &in->part,
+                     &(pf_trial){tree, orientation, .lenient = true, .lsqml_iterations = iterations,
+                                 .fits_flux = in->fits_flux});
     pf_log(&in->job->context, PF_LOG_INFO,
            "orientation %d with a defocus of %.3g m gives a misfit of %.4g in %d iterations",
            pf_compose_orientations(in->part.model, orientation), defocus_m, misfit, iterations);
@@ -54,10 +56,22 @@ static bool is_below(double misfit, double share, double other) {
     return misfit - FLOOR < share * (other - FLOOR) && misfit < other;
 }
 
+/* A wider probe lights more of the object, each of whose pixels can take up one count's noise. So
+ * it fits a small excerpt better by about this factor, whether or not it is right. */
+static double overfitting(const search *in, double defocus_m) {
+    const pf_geometry *geometry = &in->part.model->geometry;
+    if (!in->request.finds_defocus)
+        return 1;
+    double width =
+        PF_WIDEST_STEP * geometry->side * fabs(defocus_m) / in->steps_m[PF_DEFOCUS_STEPS - 1];
+    double span = pf_scan_step(geometry) * sqrt((double)in->part.frames);
+    return 1 + pow(span + width, 2) / (double)PF_MAX(in->part.lit_pixels, 1);
+}
+
 static void consider(const search *in, candidate *best, double defocus_m) {
     double misfit = try_start(in, best->orientation, defocus_m, SHORT_TRIAL);
     best->worst = isfinite(misfit) ? fmax(best->worst, misfit) : best->worst;
-    if (misfit < best->misfit) {
+    if (misfit * overfitting(in, defocus_m) < best->misfit * overfitting(in, best->defocus_m)) {
         best->misfit = misfit;
         best->defocus_m = defocus_m;
     }
@@ -87,8 +101,7 @@ static candidate with_neighbours(const search *in, candidate best) {
     return best;
 }
 
-/* The further a probe is from its focus, the nearer a trial must come to show anything. A wide
- * probe also fits a small excerpt a little better by overfitting it, so it must win clearly. */
+/* The further a probe is from its focus, the nearer a trial must come to show anything. */
 static candidate search_finely(const search *in, candidate coarse) {
     candidate best = coarse;
     for (int i = 0; in->request.finds_defocus && i < FINE_STEPS; i++) {
@@ -98,7 +111,7 @@ static candidate search_finely(const search *in, candidate coarse) {
         consider(in, &best, defocus_m);
         consider(in, &best, -defocus_m);
     }
-    return is_below(best.misfit, CLEARLY_BETTER, coarse.misfit) ? best : coarse;
+    return is_below(best.misfit, PROMISING, coarse.misfit) ? best : coarse;
 }
 
 /* In the far field, half a turn only conjugates the image, so half of the orientations will do. */
@@ -144,11 +157,21 @@ static void check_field(const search *in) {
         pf_warn_of_near_field(&in->job->context, pf_label_of(in->part.model), evidence);
 }
 
-static candidate find_best(const search *in) {
+static bool stands_out(candidate best) {
+    return is_below(best.misfit, CLEAR_MINIMUM, best.worst);
+}
+
+/* A changing flux adds the same misfit to every trial, and hides their differences. Fitting it
+ * takes longer, so that is done only if no plain trial stands out. */
+static candidate find_best(search *in) {
     candidate best = with_neighbours(in, search_steps(in, 0, 2));
-    if (!is_below(best.misfit, CLEAR_MINIMUM, best.worst))
+    if (!stands_out(best) && in->job->config->recipe.flux != false) {
+        in->fits_flux = true;
+        best = with_neighbours(in, search_steps(in, 0, 2));
+    }
+    if (!stands_out(best))
         best = search_finely(in, best);
-    bool is_clear = is_below(best.misfit, CLEAR_MINIMUM, best.worst);
+    bool is_clear = stands_out(best);
     if (!is_clear && !in->part.model->geometry.near_field)
         check_field(in);
     candidate chosen =

@@ -12,7 +12,10 @@
 #include <string.h>
 
 #define EXCERPT_PIXELS (INT64_C(1) << 21)
-enum { MAX_FRAMES = 100 };
+/* The middle of a scan is passed over if it has less than this share of another place's contrast.
+ */
+#define FEATURELESS 0.1
+enum { MAX_FRAMES = 100, PLACES_TO_A_SIDE = 5 };
 
 static const char engines[] =
     "{\"a\": {\"name\": \"DM\", \"numiter\": 20, \"numiter_contiguous\": 20, \"alpha\": 0.9},"
@@ -35,9 +38,71 @@ static void center_beam(const pf_forward *model, const float *frame, float *out)
             *out++ = frame[(y + by[0]) % side * side + (x + by[1]) % side];
 }
 
+/* A place is given as shares of the scan's span. */
+static void measure_distances(const pf_geometry *geometry, const double place[2],
+                              double *distances) {
+    pf_corner least = geometry->corners[0];
+    for (int64_t i = 0; i < geometry->frames; i++)
+        least = (pf_corner){PF_MIN(least.y, geometry->corners[i].y),
+                            PF_MIN(least.x, geometry->corners[i].x)};
+    for (int64_t i = 0; i < geometry->frames; i++)
+        distances[i] =
+            hypot(geometry->corners[i].y - least.y - place[0] * (double)geometry->span[0],
+                  geometry->corners[i].x - least.x - place[1] * (double)geometry->span[1]);
+}
+
+/* The variance of the centres of mass of the frames within a radius. It follows the sample's phase
+ * gradient, and not the flux. */
+static double contrast_within(const pf_dataset *data, const double *distances, double radius) {
+    double count = 0, sums[2] = {0, 0}, squares = 0;
+    for (int64_t i = 0; i < data->total_frames; i++) {
+        const double *moments = data->summary.moments[i];
+        if (distances[i] > radius || !(moments[0] > 0))
+            continue;
+        count++;
+        for (int axis = 0; axis < 2; axis++) {
+            sums[axis] += moments[1 + axis] / moments[0];
+            squares += pow(moments[1 + axis] / moments[0], 2);
+        }
+    }
+    return count > 0 ? (squares - (sums[0] * sums[0] + sums[1] * sums[1]) / count) / count : 0;
+}
+
+static void sort_around(const pf_geometry *geometry, const double place[2], double *distances,
+                        int64_t *order) {
+    measure_distances(geometry, place, distances);
+    for (int64_t i = 0; i < geometry->frames; i++)
+        order[i] = i;
+    qsort_r(order, (size_t)geometry->frames, sizeof *order, by_distance, distances);
+}
+
+/* Puts the excerpt's frames first. Empty air fits any probe and any orientation, so if that is what
+ * lies in the middle of the scan, they are taken from where the sample is. */
+static void choose_frames(const pf_excerpt *part, double *distances, int64_t *order) {
+    const pf_geometry *geometry = &part->model->geometry;
+    const pf_dataset *data = part->model->data;
+    sort_around(geometry, (double[]){0.5, 0.5}, distances, order);
+    if (!data->summary.moments || !part->frames)
+        return;
+    double radius = distances[order[part->frames - 1]], best[2] = {NAN, NAN};
+    double most = contrast_within(data, distances, radius) / FEATURELESS;
+    for (int i = 0; i < PLACES_TO_A_SIDE * PLACES_TO_A_SIDE; i++) {
+        int row = i / PLACES_TO_A_SIDE, column = i % PLACES_TO_A_SIDE;
+        double place[2] = {(row + 1.0) / (PLACES_TO_A_SIDE + 1),
+                           (column + 1.0) / (PLACES_TO_A_SIDE + 1)};
+        measure_distances(geometry, place, distances);
+        double contrast = contrast_within(data, distances, radius);
+        if (contrast > most) {
+            most = contrast;
+            memcpy(best, place, sizeof best);
+        }
+    }
+    if (!isnan(best[0]))
+        sort_around(geometry, best, distances, order);
+}
+
 pf_excerpt pf_take_excerpt(const pf_forward *model, pf_pool *pool, int64_t fewest) {
-    const pf_geometry *geometry = &model->geometry;
-    int64_t area = model->data->area, frames = geometry->frames;
+    int64_t area = model->data->area, frames = model->geometry.frames;
     pf_excerpt part = {model, PF_MIN(pf_clamp(EXCERPT_PIXELS / area, fewest, MAX_FRAMES), frames)};
     part.counts = PF_NEW(pool, float, part.frames *area);
     part.positions_m = pf_alloc(pool, part.frames, sizeof *part.positions_m);
@@ -47,20 +112,13 @@ pf_excerpt pf_take_excerpt(const pf_forward *model, pf_pool *pool, int64_t fewes
     double *distances = PF_NEW(pool, double, frames);
     if (!part.counts || !part.positions_m || !part.excess_noise || !frame || !order || !distances)
         return (pf_excerpt){0};
-    pf_corner least = geometry->corners[0];
-    for (int64_t i = 0; i < frames; i++)
-        least = (pf_corner){PF_MIN(least.y, geometry->corners[i].y),
-                            PF_MIN(least.x, geometry->corners[i].x)};
-    for (int64_t i = 0; i < frames; i++) {
-        order[i] = i;
-        distances[i] = hypot(geometry->corners[i].y - least.y - (double)geometry->span[0] / 2,
-                             geometry->corners[i].x - least.x - (double)geometry->span[1] / 2);
-    }
-    qsort_r(order, (size_t)frames, sizeof *order, by_distance, distances);
+    choose_frames(&part, distances, order);
     for (int64_t i = 0; i < part.frames; i++) {
         if (!pf_prepare_frames(model->data, order[i], 1, frame))
             return (pf_excerpt){0};
         center_beam(model, frame, part.counts + i * area);
+        for (int64_t pixel = 0; pixel < area; pixel++)
+            part.lit_pixels += frame[pixel] > 0;
         memcpy(part.positions_m[i], model->data->source->positions_m[order[i]],
                sizeof *part.positions_m);
     }
@@ -68,7 +126,7 @@ pf_excerpt pf_take_excerpt(const pf_forward *model, pf_pool *pool, int64_t fewes
 }
 
 bool pf_list_defoci(const pf_excerpt *part, pf_pool *pool, double steps_m[PF_DEFOCUS_STEPS]) {
-    static const double widths[PF_DEFOCUS_STEPS] = {0, 0.1, 0.2, 0.32, 0.46, 0.64};
+    static const double widths[PF_DEFOCUS_STEPS] = {0, 0.1, 0.2, 0.32, 0.46, PF_WIDEST_STEP};
     const pf_geometry *geometry = &part->model->geometry;
     int side = part->model->data->preprocessing.side;
     pf_image spectrum =
@@ -129,6 +187,8 @@ double pf_run_trial(ptyforge *job, const pf_excerpt *part, const pf_trial *trial
                                   trial->lsqml_iterations)
                       : engines);
     pf_config_set(&pool, tree, "verbose_level", "critical"); /* which spares it the verdict */
+    if (trial->fits_flux)
+        pf_config_set(&pool, tree, "engines.a.floating_intensities", "true");
     if (trial->patient) {
         pf_config_set(&pool, tree, "engines.a.numiter", "100");
         pf_config_set(&pool, tree, "engines.b.numiter", "50");

@@ -10,8 +10,9 @@
  * of the change decides instead. */
 #define MIN_SHARE 0.005
 #define MIN_MOVE 0.05 /* pixels */
-/* The object and the probe have adapted to a wrong scale, so one step shows a hundredth of it. */
-#define MIN_COMMON_MOVE 0.002
+/* The object and the probe have adapted to a wrong scale, so one step shows a hundredth of it. A
+ * right scan shows up to 0.004, as a stretched object is a little easier to fit. */
+#define MIN_COMMON_MOVE 0.005
 #define MIN_FLUX_CHANGE 0.01 /* of the intensity */
 /* Bad pixels are few. If more than this share stand out, it is the model that is wrong. */
 #define MAX_BAD_SHARE 0.02

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -53,6 +54,39 @@ def test_two_commands_give_an_image(curvature):
     ptyforge("run", "raw/job.json", "--device", "cpu")
     assert read_result("recons/job/job_ML_0800.ptyr").errors[-1, 1] < 1
     assert Path("recons/job/job_ML_0800.png").exists()
+
+
+def search_log(scan):
+    write_cxi(scan, "scan.cxi")
+    words = "init", "scan.cxi", "-o", "job.json", "--device", "cpu"
+    return ptyforge(*words, "--set=recipe.orientation=false").stderr
+
+
+def best_and_worst_trial(log):
+    return map(float, re.search(r"leaves (\S+) times .* up to (\S+)", log).groups())
+
+
+def test_a_changing_flux_does_not_hide_the_defocus():
+    scan = defocused_scan(5)
+    flux = scan.rng.uniform(0.3, 1, (scan.frames, 1, 1))
+    scan.counts = scan.rng.binomial(scan.counts, flux)
+    best, worst = best_and_worst_trial(search_log(scan))
+    assert best < 1.5 and worst > 4 * best
+
+
+def test_the_trials_pass_over_a_middle_that_is_empty():
+    scan = Scan(side=32, frames=900, probe_modes=1, step=0.1)
+    y, x = np.indices(scan.object.shape[1:]) - np.reshape(scan.object.shape[1:], (2, 1, 1)) / 2
+    phase = scan.texture(scan.object.shape, 1.5)
+    scan.object = np.exp(0.7j * phase * (np.hypot(y, x) > 0.28 * len(y)))
+    radius = np.hypot(*(np.indices((32, 32)) - 16)) / 6
+    scan.probe = 40 * np.exp(-(radius**6) - 5j * radius**2)[None]
+    waves = scan.waves(scan.probe, scan.object)
+    scan.counts = scan.rng.poisson(abs(scan.forward(waves))[:, 0, 0] ** 2)
+    scan.mask[:] = True
+    log = search_log(scan)
+    best, worst = best_and_worst_trial(log)
+    assert "a defocus of -" in log and worst > 4 * best
 
 
 def test_init_finds_the_orientation_unless_it_is_forbidden():
