@@ -72,6 +72,7 @@ static void join_live_frames(ptyforge *job) {
         job->loaded = false;
         pf_drop_set_aside(job);
     }
+    bool is_first = live->joins == 0 && !job->loaded;
     bool is_in_place = pf_join_in_place(job);
     live->offered = live->arrived;
     if (is_in_place || (pf_ok(&job->context) && load_again(job))) {
@@ -85,7 +86,8 @@ static void join_live_frames(ptyforge *job) {
         put_up_with_failure(job);
     }
     job->log_filter = PF_ALL_LINES;
-    live->joining = pf_pace_since(started);
+    /* The first load says nothing of what joins will cost, and frames have queued behind it. */
+    live->joining = pf_pace_since(is_first && job->loaded ? pf_seconds() : started);
 }
 
 static void load_finished_scan(ptyforge *job) {

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 struct pf_allocation {
     struct pf_allocation *previous;
@@ -24,6 +25,15 @@ void *pf_alloc(pf_pool *pool, int64_t count, size_t size) {
     allocation->previous = pool->last;
     pool->last = allocation;
     return allocation->data;
+}
+
+void *pf_alloc_dense(pf_pool *pool, int64_t count, size_t size) {
+    const size_t huge_page = 2 << 20;
+    char *data = pf_alloc(pool, count, size);
+    size_t bytes = (size_t)count * size, before = -(uintptr_t)data % huge_page;
+    if (data && bytes >= before + huge_page)
+        madvise(data + before, (bytes - before) / huge_page * huge_page, MADV_HUGEPAGE);
+    return data;
 }
 
 const char *pf_format(pf_pool *pool, const char *format, ...) {

@@ -15,6 +15,10 @@ typedef struct {
 void *pf_alloc(pf_pool *pool, int64_t count, size_t size);
 #define PF_NEW(pool, type, count) ((type *)pf_alloc(pool, count, sizeof(type)))
 
+/* The same for memory that is about to be filled whole. It asks for huge pages, which the system
+ * provides several times as fast. */
+void *pf_alloc_dense(pf_pool *pool, int64_t count, size_t size);
+
 /* Formats text as printf() does. Returns "" if memory ran out. */
 const char *pf_format(pf_pool *pool, const char *format, ...) PF_PRINTF(2);
 

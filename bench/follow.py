@@ -13,7 +13,7 @@ import h5py
 import hdf5plugin
 from scans import SCANS, Config, Scan, prepare
 
-SCANS |= {"medium128": Scan(4000, 128, 1), "long16": Scan(100000, 16, 1)}
+SCANS |= {"long128": Scan(48000, 128, 1)}
 FLUSH_SECONDS = 0.01
 HEAD_START_SECONDS = 1.5  # as at a beamline, the program is started before the scan
 AXES = {"slow": "y", "fast": "x"}

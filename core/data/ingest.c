@@ -55,8 +55,11 @@ static int loading_threads(const pf_dataset *data) {
                          data->comm->context->threads);
 }
 
+/* Pinning memory takes longer than filling it, so even a small scan uses each stage several times.
+ */
 static int64_t stage_frames(const pf_dataset *data) {
-    int64_t frames = STAGE_BYTES / (data->area * (int64_t)sizeof(float));
+    int64_t frames =
+        PF_MIN(STAGE_BYTES / (data->area * (int64_t)sizeof(float)), data->local.count / ROUNDS);
     return pf_clamp(PF_MAX(frames, loading_threads(data)), 1, PF_MAX(data->local.count, 1));
 }
 

@@ -45,7 +45,7 @@ void pf_upload_field(pf_field *field, const pf_complex *values) {
 
 pf_image pf_download_field(pf_pool *pool, const pf_field *field) {
     const pf_space *space = field->space;
-    pf_image image = {pf_alloc(pool, pf_space_bytes(space), 1), space->planes, space->rows,
+    pf_image image = {pf_alloc_dense(pool, pf_space_bytes(space), 1), space->planes, space->rows,
                       space->columns};
     pf_device_copy_now(space->device, image.data, field->data, pf_space_bytes(space));
     return image;

@@ -225,7 +225,7 @@ pf_image pf_collect_field(pf_pool *pool, const pf_field *field) {
     int64_t rows = comm->rank == 0 ? whole.rows : pf_length(space->owned), count = 0;
     int64_t row_bytes = space->columns * (int64_t)sizeof(pf_complex);
     int64_t own_bytes = pf_length(space->owned) * row_bytes;
-    pf_complex *data = PF_NEW(pool, pf_complex, space->planes * rows * space->columns);
+    pf_complex *data = pf_alloc_dense(pool, space->planes * rows * space->columns, sizeof *data);
     for (int64_t plane = 0; data && plane < space->planes; plane++) {
         pf_complex *start = data + plane * rows * space->columns;
         pf_device_copy_now(

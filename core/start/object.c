@@ -116,7 +116,7 @@ bool pf_make_object(const pf_unknown *object, pf_pool *pool, const pf_start_inpu
     const pf_sample_config *config = &object->owner->data->config->sample;
     const pf_space *space = &object->space;
     *band = (pf_image){NULL, space->planes, space->rows, space->columns};
-    band->data = PF_NEW(pool, pf_complex, pf_image_size(band));
+    band->data = pf_alloc_dense(pool, pf_image_size(band), sizeof *band->data);
     if (!band->data)
         return false;
     pf_strip strip = {*band, pf_first_held_row(space), pf_all_rows(space)};

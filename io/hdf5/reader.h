@@ -8,6 +8,9 @@
 #include "io/hdf5/chunks.h"
 #include "io/hdf5/dataset.h"
 
+/* In place of the number of unwritten chunks, for a dataset that is growing. Any may be missing. */
+enum { PF_UNCOUNTED = -1 };
+
 typedef struct {
     pf_context *context;
     pf_h5_dataset dataset;

@@ -1,6 +1,7 @@
 #include "io/hdf5/stack.h"
 
 #include "io/hdf5/slabs.h"
+#include "io/hdf5/storage.h"
 #include "io/hdf5/stored.h"
 #include "io/hdf5/virtual.h"
 
@@ -71,16 +72,18 @@ static void warn_of_gaps(const pf_frame_stack *stack, const char *outcome) {
     pf_h5_guard guard = pf_h5_enter();
     double size = (double)reader->dataset.size;
     double unmapped = reader->mappings ? size - pf_virtual_coverage(reader->mappings) : 0;
+    pf_pool pool = {.context = reader->context};
+    int64_t unwritten = pf_unwritten_chunks(&pool, reader);
+    pf_pool_clear(&pool);
     pf_h5_leave(guard);
     if (unmapped > 0)
         pf_log(reader->context, PF_LOG_WARNING,
                "no source covers %.3g %% of the virtual dataset %s; those pixels are masked",
                100 * unmapped / size, reader->dataset.name);
-    if (reader->unwritten_chunks)
+    if (unwritten)
         pf_log(reader->context, PF_LOG_WARNING,
-               "%lld of the %lld chunks of %s were never written; %s",
-               (long long)reader->unwritten_chunks, (long long)reader->chunk_count,
-               reader->dataset.name, outcome);
+               "%lld of the %lld chunks of %s were never written; %s", (long long)unwritten,
+               (long long)reader->chunk_count, reader->dataset.name, outcome);
 }
 
 static void read_frame(pf_frame_stack *stack, int64_t frame, pf_window window, pf_raw_frame *raw) {

@@ -61,25 +61,50 @@ static bool is_constant(hid_t creation) {
     return H5Pget_fill_value(creation, H5T_NATIVE_DOUBLE, &fill) >= 0 && fill > 0;
 }
 
+static int64_t count_unwritten(pf_pool *pool, const pf_h5_reader *reader) {
+    hsize_t written = 0;
+    hid_t space = H5Dget_space(reader->dataset.id);
+    if (H5Dget_num_chunks(reader->dataset.id, space, &written) < 0)
+        pf_fail(pool->context, PF_BAD_DATA, "cannot list the chunks of %s: %s",
+                reader->dataset.name, pf_h5_cause(pool));
+    pf_h5_close(space);
+    return PF_MAX(reader->chunk_count - (int64_t)written, 0);
+}
+
+/* Whether the file is being written, with a chunk for each frame. Counting those goes through the
+ * whole index, and a live scan is opened whenever frames join. */
+static bool has_growing_index(const pf_h5_reader *reader) {
+    const pf_h5_dataset *dataset = &reader->dataset;
+    if (dataset->rank < 3 || dataset->size == 0)
+        return false;
+    const int64_t *frame = dataset->shape + dataset->rank - 2;
+    unsigned intent = 0;
+    hid_t file = H5Iget_file_id(dataset->id);
+    H5Fget_intent(file, &intent);
+    pf_h5_close(file);
+    return intent & H5F_ACC_SWMR_READ && reader->chunk_count == dataset->size / frame[0] / frame[1];
+}
+
+int64_t pf_unwritten_chunks(pf_pool *pool, const pf_h5_reader *reader) {
+    return reader->unwritten_chunks == PF_UNCOUNTED ? count_unwritten(pool, reader)
+                                                    : reader->unwritten_chunks;
+}
+
 bool pf_inspect_storage(pf_pool *pool, hid_t creation, pf_h5_reader *reader) {
     const pf_h5_dataset *dataset = &reader->dataset;
     H5D_layout_t layout = H5Pget_layout(creation);
     reader->stored_values = dataset->size;
     reader->chunk_count = dataset->size > 0;
     if (layout == H5D_CHUNKED) {
-        hsize_t chunk[PF_MAX_AXES], written = 0;
+        hsize_t chunk[PF_MAX_AXES];
         H5Pget_chunk(creation, dataset->rank, chunk);
         for (int axis = 0; axis < dataset->rank; axis++) {
             reader->chunk[axis] = (int64_t)chunk[axis];
             reader->chunk_count *= pf_ceil_div(dataset->shape[axis], reader->chunk[axis]);
         }
-        hid_t space = H5Dget_space(dataset->id);
-        if (H5Dget_num_chunks(dataset->id, space, &written) < 0)
-            pf_fail(pool->context, PF_BAD_DATA, "cannot list the chunks of %s: %s", dataset->name,
-                    pf_h5_cause(pool));
-        pf_h5_close(space);
-        reader->unwritten_chunks = PF_MAX(reader->chunk_count - (int64_t)written, 0);
-        if (written && reader->unwritten_chunks)
+        reader->unwritten_chunks =
+            has_growing_index(reader) ? PF_UNCOUNTED : count_unwritten(pool, reader);
+        if (reader->unwritten_chunks && reader->unwritten_chunks != reader->chunk_count)
             reader->chunk_states = PF_NEW(pool, uint8_t, reader->chunk_count);
     } else if (H5Pget_external_count(creation) > 0) {
         inspect_raw_files(pool, creation, reader);

@@ -214,6 +214,18 @@ def test_pixels_that_were_never_written_are_masked(scan, chunks, virtual):
     assert "masked" in found.log
 
 
+def test_a_frame_that_a_writer_has_skipped_is_masked_and_counted(scan):
+    with h5py.File("part.h5", "w", libver=("v110", "v110")) as file:
+        data = file.create_dataset("data", scan.counts.shape, "u2", chunks=(1, 16, 16), fillvalue=7)
+        file.swmr_mode = True
+        data[:5], data[6:] = scan.counts[:5], scan.counts[6:]
+        data.flush()
+        frames = {"scans.scan.data.intensities": {"file": "part.h5", "key": "data"}}
+        found = prepare(scan.config(), frames, {"scans.scan.data.keep_bad_frames": True})
+    assert "1 of the 12 chunks" in found.log and not found.mask[5].any()
+    np.testing.assert_array_equal(found.counts[6], scan.counts[6] * scan.mask)
+
+
 def test_positions_and_darks_that_were_never_written_are_refused(scan):
     replace(scan.path, "dark", {"shape": (16, 16), "dtype": "f4"})
     dark = {"scans.scan.data.darkfield": {"file": scan.path, "key": "dark"}}
