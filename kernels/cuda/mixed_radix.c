@@ -7,13 +7,15 @@ static int knob(const char *name, int usual) {
 }
 
 enum {
+    WARP = 32,
     HALF_WARP = 16, /* threads, whose complex numbers fill the banks of shared memory once */
     /* Fewer columns would not fill a memory sector of 32 bytes. */
     MIN_LOG_COLUMNS = 2,
     MAX_LOG_LINES = 5,
 };
-#define TILE_BYTES (knob(of_columns ? "K_COLS" : "K_ROWS", of_columns ? 44 : 28) << 10)
-#define THREAD_POINTS knob(of_columns ? "K_CPTS" : "K_RPTS", 20)
+#define TILE_BYTES (knob(of_columns ? "K_COLS" : "K_ROWS", of_columns ? 40 : 32) << 10)
+#define PROCESSOR_BYTES (knob("K_SMEM", 200) << 10)
+#define MIN_THREADS knob("K_MIN", 128)
 
 /* Writes `count` radices in rising order whose product is `side`, with the largest of them as small
  * as it can be. Returns false if there are none. */
@@ -22,7 +24,8 @@ static bool factorize(int side, int count, int max_radix, int *radices) {
         return side == 1;
     for (int radix = 2; radix <= max_radix; radix++) {
         radices[count - 1] = radix;
-        if (side % radix == 0 && factorize(side / radix, count - 1, radix, radices))
+        bool exists = radix <= PF_MAX_RADIX || radix == PF_EXTRA_RADIX;
+        if (exists && side % radix == 0 && factorize(side / radix, count - 1, radix, radices))
             return true;
     }
     return false;
@@ -30,7 +33,7 @@ static bool factorize(int side, int count, int max_radix, int *radices) {
 
 pf_mixed_radix pf_mixed_radix_for(int side) {
     int radices[PF_MAX_STAGES], count = 1;
-    while (count <= PF_MAX_STAGES && !factorize(side, count, PF_MAX_RADIX, radices))
+    while (count <= PF_MAX_STAGES && !factorize(side, count, knob("K_RADIX", PF_EXTRA_RADIX), radices))
         count++;
     pf_mixed_radix fft = {side, .length = 1};
     if (count > PF_MAX_STAGES || side > PF_MAX_TILED_SIDE)
@@ -71,10 +74,15 @@ void pf_fill_mixed_radix(pf_mixed_radix *fft, void *staged, const void *on_devic
     for (int i = 0; i < fft->stage_count; higher *= fft->stages[i++].radix) {
         const pf_stage *stage = &fft->stages[i];
         int lower = side / higher / stage->radix;
-        for (int j = 0; j < higher * lower; j++)
-            butterflies[stage->first + j] = (pf_butterfly){
-                place_of(fft, PF_OF_PIXELS, j / lower * lower * stage->radix + j % lower),
-                (uint16_t)(j % lower * higher)};
+        /* The last stage goes by frequencies, so that neighbours in memory are taken together. */
+        for (int j = 0; j < higher * lower; j++) {
+            uint16_t place =
+                lower == 1
+                    ? place_of(fft, PF_OF_FREQUENCIES, j)
+                    : place_of(fft, PF_OF_PIXELS, j / lower * lower * stage->radix + j % lower);
+            butterflies[stage->first + j] =
+                (pf_butterfly){place, (uint16_t)(j % lower * higher)};
+        }
     }
     for (int i = 0; i < PF_DOMAINS * side; i++)
         places[i] = place_of(fft, i / side, i % side);
@@ -91,11 +99,9 @@ pf_tile_shape pf_tile_shape_for(const pf_mixed_radix *fft, bool of_columns, int6
      * banks if their pitch is an odd multiple of that. */
     int lines = 1 << log_lines, together = PF_MAX(HALF_WARP / lines, 1);
     int pitch = (int)(pf_ceil_div(fft->length, together) | 1) * together;
-    int64_t warps = pf_ceil_div(waves * lines * fft->side, 32 * THREAD_POINTS);
-    return (pf_tile_shape){log_lines,
-                           pitch,
-                           (int)waves,
-                           (int)pf_ceil_div(fft->side, lines),
-                           (int)pf_clamp(32 * warps, 64, PF_MAX_TILE_THREADS),
-                           waves * lines * pitch * (int64_t)sizeof(pf_complex)};
+    int64_t bytes = waves * lines * pitch * (int64_t)sizeof(pf_complex);
+    /* The blocks that have room on a processor share its threads. */
+    int64_t blocks = pf_clamp(PROCESSOR_BYTES / bytes, 1, PF_MAX_TILE_THREADS / MIN_THREADS);
+    int threads = (int)(PF_MAX_TILE_THREADS / blocks / WARP) * WARP;
+    return (pf_tile_shape){log_lines, pitch, (int)waves, (int)pf_ceil_div(fft->side, lines), threads, bytes};
 }

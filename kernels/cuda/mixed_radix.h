@@ -13,11 +13,13 @@
 extern "C" {
 #endif
 
-enum { PF_MAX_RADIX = 20, PF_MAX_STAGES = 4, PF_MAX_TILED_SIDE = 4096 };
+/* The radices are all numbers from 2 to 20, and 24. */
+enum { PF_MAX_RADIX = 20, PF_EXTRA_RADIX = 24, PF_MAX_STAGES = 4, PF_MAX_TILED_SIDE = 4096 };
 
 typedef enum { PF_OF_PIXELS, PF_OF_FREQUENCIES, PF_DOMAINS } pf_domain;
 
-/* The points that one thread transforms in a stage. */
+/* The points that one thread transforms in a stage. Those of butterfly j are the pixels, in the first
+ * stage, or the frequencies, in the last, from j on in steps of side / radix. */
 typedef struct __attribute__((aligned(4))) {
     uint16_t place;   /* of its first point */
     uint16_t twiddle; /* point r is multiplied by exp(∓2πi r twiddle / side) */
@@ -71,7 +73,11 @@ typedef struct {
 
 pf_tile_shape pf_tile_shape_for(const pf_mixed_radix *fft, bool of_columns, int64_t waves);
 
-enum { PF_MAX_TILE_THREADS = 768 };
+#ifndef K_THREADS
+#define K_THREADS 768
+#endif
+/* The threads that a processor has registers for. */
+enum { PF_MAX_TILE_THREADS = K_THREADS };
 
 #ifdef __cplusplus
 }

@@ -158,10 +158,7 @@ PF_DEVICE Terms<PF_TERMS(Kind)> detect_column(const pf_task &task, int64_t frame
             }
         };
         task.block.compact ? load(true) : load(false);
-        if (Kind == PF_PROJECT || task.pass.noise == PF_GAUSSIAN)
-            compare(PF_GAUSSIAN);
-        else
-            compare(task.pass.noise == PF_POISSON ? PF_POISSON : PF_EUCLID);
+        with_noise<Kind>(task.pass, compare);
     }
     return terms;
 }

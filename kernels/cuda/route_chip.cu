@@ -99,14 +99,15 @@ __global__ void __launch_bounds__(Chip<N>::THREADS, Chip<N>::BLOCKS)
     if (Kind == PF_PROJECT)
         terms.store_partial_sums(errors, 0, warp, Shape::WARPS);
 
-    held.transform_back(points);
-    pf_row place = pf_row_in_pass(Kind, &task, frame, 0, held.y);
+    Frame<N> back{shared, work.roots, thread_index()};
+    back.transform_back(points);
+    pf_row place = pf_row_in_pass(Kind, &task, frame, 0, back.y);
     if (Kind == PF_GRADIENT) {
-        store_streaming(work.waves + place.wave + held.in_row, Shape::ROW_THREADS, points);
+        store_streaming(work.waves + place.wave + back.in_row, Shape::ROW_THREADS, points);
         return;
     }
     float error = warp_sum(lane < Shape::WARPS ? errors[lane] : 0.0f);
-    Terms<1> change{{update_row<N>(task, place, held.in_row, error, points)}};
+    Terms<1> change{{update_row<N>(task, place, back.in_row, error, points)}};
     if (task.pass.measures_change) // these sums follow those of the whole batch's Fourier errors
         change.store_partial_sums(work.partials + task.block.count * Shape::WARPS, frame, warp,
                                   Shape::WARPS);

@@ -22,23 +22,22 @@ __global__ void __launch_bounds__(PF_MAX_TILE_THREADS)
                    const pf_complex *transfer, bool backwards) {
     extern __shared__ pf_complex shared[];
     Tile<COLUMNS> tile(tiling, shared, blockIdx.x);
-    bool goes = transfer || !backwards, returns = transfer || backwards;
-    float sign = backwards ? -1 : 1;
-    waves += blockIdx.y * int64_t{tiling.fft.side * tiling.fft.side};
-    tile.start_loading(goes ? PF_OF_PIXELS : PF_OF_FREQUENCIES, waves, 0, 1);
-    tile.finish_loading();
-    if (goes)
-        tile.transform<FORWARD>();
+    StoredWaves stored{waves + blockIdx.y * int64_t{tiling.fft.side * tiling.fft.side}};
+    if (tiling.knob)
+        tile.prefetch_part(stored.first, sizeof(pf_complex));
+    StoredWaves between = transfer ? StoredWaves{} : stored;
+    if (transfer || !backwards)
+        tile.transform<FORWARD>(stored, between);
     if (transfer)
-        tile.for_each_pixel<8>(
-            PF_OF_FREQUENCIES, [&](TilePixel pixel) { return pf_fetch(transfer + pixel.index); },
-            [&](TilePixel pixel, pf_complex factor) {
-                factor.im *= sign;
-                shared[pixel.place] = pf_mul(factor, shared[pixel.place]);
-            });
-    if (returns)
-        tile.transform<INVERSE>();
-    tile.store(returns ? PF_OF_PIXELS : PF_OF_FREQUENCIES, waves, 0, 1);
+        tile.for_each_pixel(
+            PF_OF_FREQUENCIES,
+            [&](const TilePixel &pixel) {
+                pf_complex factor = pf_fetch(transfer + tile.index_of(pixel));
+                return pf_mul(pf_make(factor.re, backwards ? -factor.im : factor.im), *pixel.point);
+            },
+            [&](const TilePixel &pixel, pf_complex wave) { *pixel.point = wave; });
+    if (transfer || backwards)
+        tile.transform<INVERSE>(between, stored);
 }
 
 void filter(pf_plan *plan, pf_complex *waves, int64_t count, const pf_complex *transfer,
@@ -58,25 +57,46 @@ PF_DEVICE void compare(const Work &work, const Tile<Of> &tile, pf_domain domain)
     float scale = pf_frame_scale(Kind, &task, frame);
     const pf_complex *background = Kind == PF_PROJECT ? nullptr : task.pass.background;
     Terms<PF_TERMS(Kind)> terms;
-    tile.template for_each_pixel<4>(
-        domain,
-        [&](TilePixel pixel) {
-            return pf_count_at(task.block.counts, task.block.compact, start + pixel.index);
-        },
-        [&](TilePixel pixel, float count) {
-            pf_complex *waves = tile.points + pixel.place;
-            pf_intensity_polynomial intensity = {{}, background ? background[pixel.index].re : 0};
+    const char *counts = counts_address(task.block, start);
+    tile.for_each_group(domain, [&](const PixelGroup &group) {
+        pf_intensity_polynomial intensity[GROUP] = {};
+        float measured[GROUP], factors[GROUP];
+#pragma unroll
+        for (int i = 0; i < GROUP; i++) {
+            measured[i] = pf_count_at(counts, task.block.compact, tile.index_of(group[i]));
+            if (background)
+                intensity[i].background = pf_fetch(background + tile.index_of(group[i])).re;
+        }
 #pragma unroll 1
-            for (int mode = 0; mode < end; mode += stride)
-                pf_add_mode_intensity(Kind, waves + mode, end, &intensity);
-            pf_detection found = pf_detect(Kind, task.pass.noise, &task, intensity, count, scale);
-            terms.add(found);
-            if (Kind == PF_GRADIENT && background)
-                task.pass.background_terms[start + pixel.index] = found.background_term;
+        for (int mode = 0; mode < end; mode += stride)
+#pragma unroll
+            for (int i = 0; i < GROUP; i++)
+                pf_add_mode_intensity(Kind, group[i].point + mode, end, &intensity[i]);
+        auto detect_with = [&](pf_noise noise) {
+#pragma unroll
+            for (int i = 0; i < GROUP; i++) {
+                pf_detection found = pf_detect(Kind, noise, &task, intensity[i],
+                                               group[i].wanted ? measured[i] : PF_MASKED, scale);
+                terms.add(found);
+                factors[i] = found.factor;
+                if (Kind == PF_GRADIENT && background && group[i].wanted)
+                    task.pass.background_terms[start + tile.index_of(group[i])] =
+                        found.background_term;
+            }
+        };
+        with_noise<Kind>(task.pass, detect_with);
 #pragma unroll 1
-            for (int mode = 0; PF_RETURNS(Kind) && mode < end; mode += stride)
-                waves[mode] = pf_scale(found.factor, waves[mode]);
-        });
+        for (int mode = 0; PF_RETURNS(Kind) && mode < end; mode += stride) {
+            pf_complex waves[GROUP];
+#pragma unroll
+            for (int i = 0; i < GROUP; i++)
+                waves[i] = pf_scale(factors[i], group[i].point[mode]);
+#pragma unroll
+            for (int i = 0; i < GROUP; i++)
+                if (group[i].wanted)
+                    group[i].point[mode] = waves[i];
+        }
+    });
     int warps = blockDim.x / WARP;
     terms.store_partial_sums(work.partials, frame, blockIdx.x * warps + threadIdx.x / WARP,
                              gridDim.x * warps);
@@ -89,22 +109,18 @@ __global__ void __launch_bounds__(PF_MAX_TILE_THREADS)
     detect(const __grid_constant__ Work work, const __grid_constant__ Tiling tiling) {
     constexpr Direction THERE = Of == COLUMNS ? FORWARD : INVERSE,
                         BACK = Of == COLUMNS ? INVERSE : FORWARD;
-    constexpr pf_domain STORED = Of == COLUMNS ? PF_OF_PIXELS : PF_OF_FREQUENCIES,
-                        DETECTED = Of == COLUMNS ? PF_OF_FREQUENCIES : PF_OF_PIXELS;
+    constexpr pf_domain DETECTED = Of == COLUMNS ? PF_OF_FREQUENCIES : PF_OF_PIXELS;
     extern __shared__ pf_complex shared[];
     const pf_task &task = work.task;
     pf_pass_kind kind = task.pass.kind;
     Tile<Of> tile(tiling, shared, blockIdx.x);
-    int modes = pf_modes(&task.model);
-    int64_t start = blockIdx.y * pf_area(&task.model);
-    pf_complex *waves = work.waves + start * modes;
-#pragma unroll 1
-    for (int input = 0; input < PF_INPUTS(kind); input++)
-        tile.start_loading(STORED, waves + input * work.input_stride, input * modes, modes);
+    int64_t area = pf_area(&task.model), start = blockIdx.y * area;
+    StoredWaves waves{work.waves + start * tiling.shape.waves, area};
+    if (tiling.knob)
+        tile.prefetch_part(waves.first, sizeof(pf_complex), tiling.shape.waves);
     tile.prefetch_part(counts_address(task.block, start),
                        static_cast<int>(pf_count_size(task.block.compact)));
-    tile.finish_loading();
-    tile.template transform<THERE>();
+    tile.template transform<THERE>(waves, {});
     if (kind == PF_PROJECT)
         compare<PF_PROJECT>(work, tile, DETECTED);
     else if (kind == PF_MEASURE)
@@ -115,10 +131,8 @@ __global__ void __launch_bounds__(PF_MAX_TILE_THREADS)
         compare<PF_LINE_SEARCH>(work, tile, DETECTED);
     else
         compare<PF_FULL_LINE_SEARCH>(work, tile, DETECTED);
-    if (!PF_RETURNS(kind))
-        return;
-    tile.template transform<BACK>();
-    tile.store(STORED, waves, 0, modes);
+    if (PF_RETURNS(kind))
+        tile.template transform<BACK>({}, waves);
 }
 
 pf_tile_shape detecting_tile(const pf_plan_spec *spec, bool for_line_pass) {

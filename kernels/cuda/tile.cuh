@@ -3,34 +3,48 @@
 
 #include "kernels/cuda/small_fft.cuh"
 #include "kernels/cuda/work.cuh"
+#include <stdlib.h>
 
-#include <cuda_pipeline_primitives.h>
-#include <utility>
+// In a pointwise step, a thread takes a group of this many pixels, so that their loads overlap.
+constexpr int GROUP = 3;
 
 // What a kernel needs to know about its tiles.
 struct Tiling {
     pf_mixed_radix fft;
     pf_tile_shape shape;
-    pf_divider side;
+    pf_divider runs; // in a row, each of a group for every thread of a warp
     const pf_complex *roots;
+    int knob;
 };
 
 static inline Tiling tiling_for(const pf_plan *plan, bool of_columns, int waves) {
     return {plan->fft, pf_tile_shape_for(&plan->fft, of_columns, waves),
-            pf_divider_for(plan->fft.side), plan->roots};
+            pf_divider_for(static_cast<int>(blocks_for(plan->fft.side, GROUP * WARP))),
+            plan->roots, !getenv("K_NOPRE")};
 }
 
 PF_DEVICE unsigned quotient(unsigned number, pf_divider by) {
     return __umulhi(2 * number + 1, by.reciprocal);
 }
 
+// Points that lie `stride` elements apart, in shared or in device memory.
+struct Strided {
+    pf_complex *first;
+    int stride;
+
+    __device__ pf_complex &operator[](int index) const {
+        return *reinterpret_cast<pf_complex *>(reinterpret_cast<char *>(first) +
+                                               int64_t{stride} * (index * int{sizeof *first}));
+    }
+};
+
 template <int Radix, Direction Sign>
-PF_DEVICE void transform_butterfly(pf_complex *first, int stride, const pf_complex *roots, int step,
+PF_DEVICE void transform_butterfly(Strided from, Strided to, const pf_complex *roots, int step,
                                    bool has_twiddles) {
     pf_complex points[Radix];
 #pragma unroll
     for (int r = 0; r < Radix; r++)
-        points[r] = first[r * stride];
+        points[r] = from[r];
     if (Sign == INVERSE && has_twiddles)
         twiddle<Radix, Sign>(points, roots, step);
     small_fft<Radix, Sign>(points);
@@ -38,14 +52,14 @@ PF_DEVICE void transform_butterfly(pf_complex *first, int stride, const pf_compl
         twiddle<Radix, Sign>(points, roots, step);
 #pragma unroll
     for (int r = 0; r < Radix; r++)
-        first[r * stride] = points[r];
+        to[r] = points[r];
 }
 
 // Calls `body` with `radix` as a constant, which it finds by bisection.
-template <int Low = 2, int High = PF_MAX_RADIX, class Body>
+template <int Low = 2, int High = PF_MAX_RADIX + 1, class Body>
 PF_DEVICE void with_radix(int radix, Body body) {
     if constexpr (Low == High)
-        body(std::integral_constant<int, Low>{});
+        body(std::integral_constant<int, (Low > PF_MAX_RADIX ? int{PF_EXTRA_RADIX} : Low)>{});
     else if (radix <= (Low + High) / 2)
         with_radix<Low, (Low + High) / 2>(radix, body);
     else
@@ -54,11 +68,22 @@ PF_DEVICE void with_radix(int radix, Body body) {
 
 enum Lines { ROWS, COLUMNS };
 
-// One pixel of a tile: its row and column in the frame, its index there, and its place in the
-// tile's first wave.
-struct TilePixel {
-    int y, x, index, place;
+// Whole waves in device memory, one for each of a tile's. Without any, a transform stays in the
+// tile.
+struct StoredWaves {
+    pf_complex *first = nullptr;
+    int64_t stride = 0;
 };
+
+// One pixel of a tile, and its point in the tile's first wave. One that is not `wanted` repeats the
+// first of its group.
+struct TilePixel {
+    int y, x;
+    pf_complex *point;
+    bool wanted;
+};
+
+using PixelGroup = TilePixel[GROUP];
 
 template <Lines Of>
 struct Tile {
@@ -75,103 +100,124 @@ struct Tile {
         return tiling.shape.pitch << tiling.shape.log_lines;
     }
 
+    __device__ int index_of(const TilePixel &pixel) const {
+        return pixel.y * tiling.fft.side + pixel.x;
+    }
+
     // Gives each of the tile's pixels to one thread, with neighbours in memory to neighbouring
-    // threads. A thread calls `load(pixel)` for several before it calls `use(pixel, loaded)` for
-    // any, so that their loads overlap.
-    template <int AtOnce, class Load, class Use>
-    __device__ void for_each_pixel(pf_domain domain, Load load, Use use) const {
-        int side = tiling.fft.side, log_lines = tiling.shape.log_lines, threads = blockDim.x;
+    // threads, and calls `body` for each group of them.
+    template <class Body>
+    __device__ void for_each_group(pf_domain domain, Body body) const {
+        int side = tiling.fft.side, log_lines = tiling.shape.log_lines;
+        unsigned thread = thread_index();
         const uint16_t *places = tiling.fft.places + domain * side;
-        int count = Of == ROWS ? lines * side : side << log_lines;
-        int column = threadIdx.x & ((1 << log_lines) - 1);
-        if (Of == COLUMNS && column >= lines)
-            return;
-#pragma unroll 1
-        for (int first = threadIdx.x; first < count; first += AtOnce * threads) {
-            TilePixel pixels[AtOnce];
-            decltype(load(pixels[0])) loaded[AtOnce];
+        auto visit = [&](int line, int first, int step) {
+            pf_complex *start = points + line * tiling.shape.pitch;
+            PixelGroup group;
 #pragma unroll
-            for (int i = 0; i < AtOnce; i++) {
-                // Past the last pixel, a thread loads its first one again.
-                int n = first + i * threads < count ? first + i * threads : first;
-                int line = Of == ROWS ? quotient(n, tiling.side) : column;
-                int along = Of == ROWS ? n - line * side : n >> log_lines;
-                int y = Of == ROWS ? first_line + line : along;
-                int x = Of == ROWS ? along : first_line + line;
-                pixels[i] = {y, x, y * side + x, line * tiling.shape.pitch + __ldg(places + along)};
-                loaded[i] = load(pixels[i]);
+            for (int i = 0; i < GROUP; i++) {
+                bool wanted = i == 0 || first + i * step < side;
+                int along = wanted ? first + i * step : first, across = first_line + line;
+                group[i] = {Of == ROWS ? across : along, Of == ROWS ? along : across,
+                            start + __ldg(places + along), wanted};
             }
-#pragma unroll
-            for (int i = 0; i < AtOnce; i++)
-                if (first + i * threads < count)
-                    use(pixels[i], loaded[i]);
+            body(group);
+        };
+        if constexpr (Of == ROWS) {
+#pragma unroll 1
+            for (unsigned run = thread / WARP; run < lines * tiling.runs.divisor;
+                 run += blockDim.x / WARP) {
+                int line = quotient(run, tiling.runs);
+                int x = (run - line * tiling.runs.divisor) * (GROUP * WARP) + thread % WARP;
+                if (x < side)
+                    visit(line, x, WARP);
+            }
+        } else if (int line = thread & ((1 << log_lines) - 1); line < lines) {
+            int step = blockDim.x >> log_lines;
+#pragma unroll 1
+            for (int y = thread >> log_lines; y < side; y += GROUP * step)
+                visit(line, y, step);
         }
     }
 
-    // Starts to copy `count` waves that follow each other in device memory, into the tile's waves
-    // from number `first` on. The copies take no registers, so all can be under way at once.
-    __device__ void start_loading(pf_domain domain, const pf_complex *waves, int first,
-                                  int count) const {
-        int64_t area = tiling.fft.side * tiling.fft.side;
-#pragma unroll 1
-        for (int wave = first; wave < first + count; wave++, waves += area)
-            for_each_pixel<4>(
-                domain, [](TilePixel) { return 0; },
-                [&, to = points + wave * wave_stride()](TilePixel at, int) {
-                    __pipeline_memcpy_async(to + at.place, waves + at.index, sizeof *waves);
-                });
+    // Calls `load(pixel)` for a group of pixels, and then `use(pixel, loaded)` for each.
+    template <class Load, class Use>
+    __device__ void for_each_pixel(pf_domain domain, Load load, Use use) const {
+        for_each_group(domain, [&](const PixelGroup &group) {
+            decltype(load(group[0])) loaded[GROUP];
+#pragma unroll
+            for (int i = 0; i < GROUP; i++)
+                loaded[i] = load(group[i]);
+#pragma unroll
+            for (int i = 0; i < GROUP; i++)
+                if (group[i].wanted)
+                    use(group[i], loaded[i]);
+        });
     }
 
-    __device__ void finish_loading() const {
-        __pipeline_commit();
-        __pipeline_wait_prior(0);
-    }
-
-    __device__ void store(pf_domain domain, pf_complex *waves, int first, int count) const {
-        int64_t area = tiling.fft.side * tiling.fft.side;
-#pragma unroll 1
-        for (int wave = first; wave < first + count; wave++, waves += area)
-            for_each_pixel<4>(
-                domain,
-                [&, from = points + wave * wave_stride()](TilePixel at) { return from[at.place]; },
-                [&](TilePixel at, pf_complex value) { waves[at.index] = value; });
-    }
-
-    // Asks the cache for the tile's part of a frame whose pixels take that many bytes.
-    __device__ void prefetch_part(const void *frame, int pixel_bytes) const {
-        constexpr int SECTOR = 32;
-        int side = tiling.fft.side, step = Of == ROWS ? SECTOR : side * pixel_bytes;
-        const char *first =
-            static_cast<const char *>(frame) + first_line * (Of == ROWS ? side : 1) * pixel_bytes;
+    // Asks the cache for the tile's part of so many frames, whose pixels take that many bytes.
+    __device__ void prefetch_part(const void *frames, int pixel_bytes, int count = 1) const {
+        constexpr int REQUEST = 64; // bytes
+        int side = tiling.fft.side, step = Of == ROWS ? REQUEST : side * pixel_bytes;
+        const char *first = static_cast<const char *>(frames) +
+                            first_line * (Of == ROWS ? side : 1) * pixel_bytes;
         int end = (Of == ROWS ? lines : side) * side * pixel_bytes;
-        for (int offset = threadIdx.x * step; offset < end; offset += blockDim.x * step)
-            prefetch(first + offset);
+#pragma unroll 1
+        for (int frame = 0; frame < count; frame++, first += side * side * pixel_bytes)
+#pragma unroll 1
+            for (int offset = threadIdx.x * step; offset < end; offset += blockDim.x * step)
+                prefetch(first + offset);
     }
 
-    // Transforms every line of every wave. It begins and ends with a barrier.
+    // Transforms every line of every wave. The first stage may read them from device memory, and
+    // the last may write them there. It has barriers wherever it shares the tile with other steps.
     template <Direction Sign>
-    __device__ void transform() const {
-        int log_lines = tiling.shape.log_lines, last = tiling.fft.stage_count - 1;
-        int line = threadIdx.x & ((1 << log_lines) - 1);
-        __syncthreads();
+    __device__ void transform(StoredWaves from, StoredWaves to) const {
+        int last = tiling.fft.stage_count - 1;
 #pragma unroll 1
         for (int i = 0; i <= last; i++) {
             int number = Sign == FORWARD ? i : last - i;
-            const pf_stage &stage = tiling.fft.stages[number];
-            unsigned count = line < lines ? tiling.shape.waves * stage.butterflies.divisor : 0;
-#pragma unroll 1
-            for (unsigned n = threadIdx.x >> log_lines; n < count; n += blockDim.x >> log_lines) {
-                unsigned wave = quotient(n, stage.butterflies);
-                pf_butterfly butterfly =
-                    tiling.fft.butterflies[stage.first + n - wave * stage.butterflies.divisor];
-                pf_complex *first =
-                    points + ((wave << log_lines) + line) * tiling.shape.pitch + butterfly.place;
-                with_radix(stage.radix, [&](auto radix) {
-                    transform_butterfly<decltype(radix)::value, Sign>(
-                        first, stage.stride, tiling.roots, butterfly.twiddle, number < last);
-                });
-            }
+            StoredWaves source = i == 0 ? from : StoredWaves{}, target = i == last ? to : StoredWaves{};
+            if (!source.first)
+                __syncthreads();
+            with_radix(tiling.fft.stages[number].radix, [&](auto radix) {
+                run_stage<decltype(radix)::value, Sign>(tiling.fft.stages[number], number < last,
+                                                        source, target);
+            });
+        }
+        if (!to.first)
             __syncthreads();
+    }
+
+    // Neighbouring threads take neighbouring lines, which lie on different banks. But for rows in
+    // device memory, they take neighbouring butterflies.
+    template <int Radix, Direction Sign>
+    __device__ void run_stage(const pf_stage &stage, bool has_twiddles, StoredWaves from,
+                              StoredWaves to) const {
+        int side = tiling.fft.side, log_lines = tiling.shape.log_lines;
+        unsigned in_line = stage.butterflies.divisor, mask = (1U << log_lines) - 1;
+        bool goes_along = Of == ROWS && (from.first || to.first);
+#pragma unroll 1
+        for (unsigned n = thread_index(); n < tiling.shape.waves * in_line << log_lines;
+             n += blockDim.x) {
+            unsigned rest = goes_along ? n : n >> log_lines;
+            unsigned above = quotient(rest, stage.butterflies), j = rest - above * in_line;
+            unsigned wave = goes_along ? above >> log_lines : above;
+            int line = (goes_along ? above : n) & mask;
+            if (line >= lines)
+                continue;
+            pf_butterfly butterfly = tiling.fft.butterflies[stage.first + j];
+            Strided in_tile{points + ((wave << log_lines) + line) * tiling.shape.pitch +
+                                butterfly.place,
+                            stage.stride};
+            auto within = [&](StoredWaves waves) {
+                int pixel = Of == ROWS ? (first_line + line) * side + j : j * side + first_line + line;
+                return waves.first ? Strided{waves.first + wave * waves.stride + pixel,
+                                             static_cast<int>(Of == ROWS ? in_line : in_line * side)}
+                                   : in_tile;
+            };
+            transform_butterfly<Radix, Sign>(within(from), within(to), tiling.roots,
+                                             butterfly.twiddle, has_twiddles);
         }
     }
 };

@@ -28,11 +28,9 @@ struct WaveRows {
         return !task.model.corners;
     }
 
-    // The pixel lies at the start of the row that is returned.
-    __device__ pf_row at(TilePixel pixel) const {
-        return {top.probe + pixel.index,
-                top.object + (pixel.y * int64_t{static_cast<int>(task.model.columns)} + pixel.x),
-                top.wave + pixel.index};
+    __device__ pf_row at(const TilePixel &pixel) const {
+        int start = pixel.y * task.model.side;
+        return {top.probe + start, top.object + pixel.y * task.model.columns, top.wave + start};
     }
 };
 
@@ -41,19 +39,19 @@ PF_DEVICE void make_waves(const Tile<ROWS> &tile, const WaveRows &rows) {
     struct Inputs {
         pf_complex of[PF_INPUTS(Kind)];
     };
-    tile.for_each_pixel<PF_INPUTS(Kind) == 1 ? 6 : 3>(
+    tile.for_each_pixel(
         PF_OF_PIXELS,
-        [&](TilePixel pixel) {
+        [&](const TilePixel &pixel) {
             Inputs inputs;
 #pragma unroll
             for (int input = 0; input < PF_INPUTS(Kind); input++)
-                inputs.of[input] = pf_wave_in(Kind, input, &rows.task, rows.at(pixel), 0);
+                inputs.of[input] = pf_wave_in(Kind, input, &rows.task, rows.at(pixel), pixel.x);
             return inputs;
         },
-        [&](TilePixel pixel, Inputs inputs) {
+        [&](const TilePixel &pixel, Inputs inputs) {
 #pragma unroll
             for (int input = 0; input < PF_INPUTS(Kind); input++)
-                tile.points[input * tile.wave_stride() + pixel.place] = inputs.of[input];
+                pixel.point[input * tile.wave_stride()] = inputs.of[input];
         });
 }
 
@@ -62,13 +60,31 @@ PF_DEVICE void enter_gap(const Tile<ROWS> &tile, const WaveRows &rows,
                          const pf_crossing &crossing) {
     if (Kind == PF_RETURNED || rows.task.model.probe_stride)
         tile.prefetch_part(pf_streamed_input(Kind, &rows.task, rows.top), sizeof(pf_complex));
-    tile.for_each_pixel<4>(
+    tile.for_each_pixel(
         PF_OF_PIXELS,
-        [&](TilePixel pixel) {
-            return pf_without_q(&crossing, pf_wave_into_gap(Kind, &rows.task, rows.at(pixel), 0),
-                                pixel.index);
+        [&](const TilePixel &pixel) {
+            return pf_wave_into_gap(Kind, &rows.task, rows.at(pixel), pixel.x);
         },
-        [&](TilePixel pixel, pf_complex wave) { tile.points[pixel.place] = wave; });
+        [&](const TilePixel &pixel, pf_complex wave) {
+            *pixel.point = pf_without_q(&crossing, wave, tile.index_of(pixel));
+        });
+}
+
+PF_DEVICE void fill(const Tile<ROWS> &tile, const WaveRows &rows, const pf_crossing &crossing) {
+    if (crossing.out && crossing.kind == PF_TRANSMITTED) {
+        enter_gap<PF_TRANSMITTED>(tile, rows, crossing);
+    } else if (crossing.out && crossing.kind == PF_TRANSMITTED_CHANGE) {
+        enter_gap<PF_TRANSMITTED_CHANGE>(tile, rows, crossing);
+    } else if (crossing.out) {
+        enter_gap<PF_RETURNED>(tile, rows, crossing);
+    } else if (rows.task.pass.kind == PF_PROJECT) {
+        tile.prefetch_part(rows.task.block.waves + rows.top.wave, sizeof(pf_complex));
+        make_waves<PF_PROJECT>(tile, rows);
+    } else if (tile.tiling.shape.waves == 1) {
+        make_waves<PF_MEASURE>(tile, rows);
+    } else {
+        make_waves<PF_LINE_SEARCH>(tile, rows);
+    }
 }
 
 __global__ void __launch_bounds__(PF_MAX_TILE_THREADS)
@@ -79,44 +95,29 @@ __global__ void __launch_bounds__(PF_MAX_TILE_THREADS)
     Tile<ROWS> tile(tiling, shared, rows.number);
     if (tile.lines <= 0)
         return;
-    if (rows.is_bare()) {
-        tile.start_loading(PF_OF_PIXELS, work.waves + rows.top.wave, 0, 1);
-        tile.finish_loading();
-    } else if (crossing.out && crossing.kind == PF_TRANSMITTED) {
-        enter_gap<PF_TRANSMITTED>(tile, rows, crossing);
-    } else if (crossing.out && crossing.kind == PF_TRANSMITTED_CHANGE) {
-        enter_gap<PF_TRANSMITTED_CHANGE>(tile, rows, crossing);
-    } else if (crossing.out) {
-        enter_gap<PF_RETURNED>(tile, rows, crossing);
-    } else if (work.task.pass.kind == PF_PROJECT) {
-        tile.prefetch_part(work.task.block.waves + rows.top.wave, sizeof(pf_complex));
-        make_waves<PF_PROJECT>(tile, rows);
-    } else if (tiling.shape.waves == 1) {
-        make_waves<PF_MEASURE>(tile, rows);
-    } else {
-        make_waves<PF_LINE_SEARCH>(tile, rows);
-    }
-    tile.transform<FORWARD>();
-    for (int input = 0; input < tiling.shape.waves; input++)
-        tile.store(PF_OF_FREQUENCIES, work.waves + input * work.input_stride + rows.top.wave, input,
-                   1);
+    if (!rows.is_bare())
+        fill(tile, rows, crossing);
+    int64_t area = pf_area(&work.task.model);
+    StoredWaves waves{work.waves + (rows.frame * tiling.shape.waves * rows.modes + rows.mode) * area,
+                      rows.modes * area};
+    tile.transform<FORWARD>(rows.is_bare() ? waves : StoredWaves{}, waves);
 }
 
 PF_DEVICE void update_waves(const Work &work, const Tile<ROWS> &tile, const WaveRows &rows) {
     const pf_task &task = work.task;
     float error = static_cast<float>(*pf_frame_sum(&task, PF_SUM_FOURIER_ERROR, rows.frame));
     float weight = pf_correction_weight(&task.pass, error);
-    pf_complex *waves = task.block.waves + rows.top.wave;
     Terms<1> change;
-    tile.for_each_pixel<6>(
+    tile.for_each_pixel(
         PF_OF_PIXELS,
-        [&](TilePixel pixel) {
-            return pf_wave_out(&task, rows.at(pixel), 0, weight, tile.points[pixel.place]);
+        [&](const TilePixel &pixel) {
+            return pf_wave_out(&task, rows.at(pixel), pixel.x, weight, *pixel.point);
         },
-        [&](TilePixel pixel, pf_complex wave) {
+        [&](const TilePixel &pixel, pf_complex wave) {
+            pf_complex *stored = task.block.waves + rows.at(pixel).wave + pixel.x;
             if (task.pass.measures_change)
-                change.of[0] += pf_norm(pf_sub(wave, waves[pixel.index]));
-            waves[pixel.index] = wave;
+                change.of[0] += pf_norm(pf_sub(wave, *stored));
+            *stored = wave;
         });
     int warps = blockDim.x / WARP, tiles = tile.tiling.shape.tiles;
     if (task.pass.measures_change)
@@ -129,25 +130,26 @@ __global__ void __launch_bounds__(PF_MAX_TILE_THREADS)
     rows_back(const __grid_constant__ Work work, const __grid_constant__ Tiling tiling,
               const __grid_constant__ pf_crossing crossing) {
     extern __shared__ pf_complex shared[];
-    WaveRows rows{work.task};
-    Tile<ROWS> tile(tiling, shared, rows.number);
+    const pf_task &task = work.task;
+    Tile<ROWS> tile(tiling, shared, blockIdx.z * gridDim.x + blockIdx.x);
     if (tile.lines <= 0)
         return;
-    pf_complex *waves = work.waves + rows.top.wave;
-    tile.start_loading(PF_OF_FREQUENCIES, waves, 0, 1);
-    if (work.task.pass.kind == PF_PROJECT && work.task.pass.measures_change)
-        tile.prefetch_part(work.task.block.waves + rows.top.wave, sizeof(pf_complex));
-    tile.finish_loading();
-    tile.transform<INVERSE>();
-    if (work.task.pass.kind == PF_PROJECT)
-        update_waves(work, tile, rows);
-    else
-        tile.for_each_pixel<4>(
+    int64_t start = blockIdx.y * pf_area(&task.model);
+    StoredWaves waves{work.waves + start};
+    bool projects = task.pass.kind == PF_PROJECT;
+    tile.prefetch_part(waves.first, sizeof(pf_complex));
+    if (projects && task.pass.measures_change)
+        tile.prefetch_part(task.block.waves + start, sizeof(pf_complex));
+    tile.transform<INVERSE>(waves, projects || crossing.restored_q ? StoredWaves{} : waves);
+    if (projects)
+        update_waves(work, tile, WaveRows{task});
+    else if (crossing.restored_q)
+        tile.for_each_pixel(
             PF_OF_PIXELS,
-            [&](TilePixel pixel) {
-                return pf_with_q(&crossing, tile.points[pixel.place], pixel.index);
+            [&](const TilePixel &pixel) {
+                return pf_with_q(&crossing, *pixel.point, tile.index_of(pixel));
             },
-            [&](TilePixel pixel, pf_complex wave) { waves[pixel.index] = wave; });
+            [&](const TilePixel &pixel, pf_complex wave) { waves.first[tile.index_of(pixel)] = wave; });
 }
 
 } // namespace

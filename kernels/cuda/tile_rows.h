@@ -7,7 +7,8 @@
 extern "C" {
 #endif
 
-/* Makes the waves of a pass in `waves`, and transforms their rows. With a `crossing`, which may be
+/* Makes the waves of a pass in `waves`, and transforms their rows. Those of a line pass
+ * are laid out as (frames, PF_INPUTS, modes, side, side). With a `crossing`, which may be
  * NULL, they are those that enter its gap. A task without corners stands for waves that are there
  * already. */
 void pf_cuda_tiled_rows_forward(pf_plan *plan, const pf_task *task, const pf_crossing *crossing,

@@ -40,6 +40,15 @@ PF_DEVICE const char *counts_address(const pf_block &block, int64_t pixel) {
     return static_cast<const char *>(block.counts) + pixel * pf_count_size(block.compact);
 }
 
+// Calls `body` with the pass's noise model, in such a way that the commonest are constants.
+template <pf_pass_kind Kind, class Body>
+PF_DEVICE void with_noise(const pf_pass &pass, Body body) {
+    if (Kind == PF_PROJECT || pass.noise == PF_GAUSSIAN)
+        body(PF_GAUSSIAN);
+    else
+        body(pass.noise == PF_POISSON ? PF_POISSON : PF_EUCLID);
+}
+
 // One thread's part of a frame's sums.
 template <int Count>
 struct Terms {
