@@ -13,9 +13,7 @@
 
 #ifdef __CUDA_ARCH__
 #define PF_UNROLL _Pragma("unroll")
-#define PF_UNROLL_LOADS _Pragma("unroll 16") /* for a long loop that waits for memory */
 #else
-#define PF_UNROLL_LOADS
 #define PF_UNROLL
 #endif
 

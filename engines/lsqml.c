@@ -77,8 +77,6 @@ static unsigned stepped_probes(const pf_engine *engine) {
  * step its halo too, which saves sending the new values in an exchange of their own. */
 static void measure_steps(const pf_engine *engine) {
     pf_products batch = {0};
-    PF_EACH_UNKNOWN (probe, engine->problem, stepped_probes(engine))
-        pf_defer_peak_illumination(probe);
     PF_EACH_UNKNOWN (unknown, engine->problem, PF_OBJECTS | stepped_probes(engine))
         pf_add_step_products(&batch, unknown, damping_of(engine, unknown));
     pf_defer_products(&batch);
@@ -130,6 +128,25 @@ static void take_steps(pf_engine *engine, const pf_likelihood *likelihood, doubl
                             1.0 / pf_minibatch_count(engine->problem), &background->gradient);
 }
 
+/* The gradients of one minibatch, and the peaks of their illuminations. */
+static void find_gradients(const pf_engine *engine, const pf_likelihood *likelihood, int minibatch,
+                           double *amplification) {
+    pf_problem *problem = engine->problem;
+    pf_products peaks = {0};
+    pf_begin_gradient(problem, likelihood, minibatch, true);
+    if (minibatch == 0)
+        *amplification = find_amplification(problem);
+    PF_EACH_UNKNOWN (object, problem, PF_OBJECTS) {
+        pf_add_penalty_gradient(object, likelihood, 1.0 / pf_minibatch_count(problem), true);
+        pf_add_peak_illumination(&peaks, object);
+    }
+    pf_send_products_ahead(&peaks);
+    pf_finish_gradient(problem, likelihood, minibatch, true);
+    PF_EACH_UNKNOWN (probe, problem, stepped_probes(engine))
+        pf_add_peak_illumination(&peaks, probe);
+    pf_defer_products(&peaks);
+}
+
 static void iterate(pf_engine *engine) {
     pf_problem *problem = engine->problem;
     lsqml_state *state = engine->state;
@@ -140,14 +157,7 @@ static void iterate(pf_engine *engine) {
         apply_momentum(unknown, momentum);
     double amplification = 1;
     for (int minibatch = 0; minibatch < pf_minibatch_count(problem); minibatch++) {
-        pf_begin_gradient(problem, &likelihood, minibatch, true);
-        if (minibatch == 0)
-            amplification = find_amplification(problem);
-        PF_EACH_UNKNOWN (object, problem, PF_OBJECTS) {
-            pf_add_penalty_gradient(object, &likelihood, 1.0 / pf_minibatch_count(problem), true);
-            pf_defer_peak_illumination(object);
-        }
-        pf_finish_gradient(problem, &likelihood, minibatch, true);
+        find_gradients(engine, &likelihood, minibatch, &amplification);
         take_steps(engine, &likelihood, amplification);
     }
     pf_refine_variations(engine, VARIATION_STEP / amplification);

@@ -11,6 +11,7 @@
 #include "core/model/vector.h"
 #include "engines/likelihood.h"
 #include "engines/polynomial.h"
+#include "engines/position_refinement.h"
 
 /* The work fields of each unknown. */
 enum { LAST_GRADIENT, DIRECTION, BLUR_SCRATCH };
@@ -68,6 +69,7 @@ static void evaluate(pf_engine *engine) {
     ml_state *state = engine->state;
     pf_likelihood likelihood = pf_likelihood_of(engine);
     bool with_illumination = config->wavefield_precond || config->coarse_phase;
+    likelihood.by_positions = pf_will_want_position_gradient(engine);
     pf_begin_gradient(engine->problem, &likelihood, PF_ALL_FRAMES, with_illumination);
 
     double regularizers = 0;
@@ -111,9 +113,10 @@ static void find_peak_illuminations(const pf_engine *engine) {
     const pf_ml_config *config = &engine->config->ml;
     if (!config->wavefield_precond || !(config->wavefield_damping > 0))
         return;
+    pf_products batch = {0};
     PF_EACH_UNKNOWN (unknown, engine->problem, SEARCHED)
-        pf_defer_peak_illumination(unknown);
-    pf_settle(engine->problem->comm);
+        pf_add_peak_illumination(&batch, unknown);
+    pf_finish_products(&batch);
 }
 
 /* Divides by the root of the illumination and, for an object, blurs. The result goes to the
@@ -293,13 +296,15 @@ static void move_to(pf_engine *engine, double length) {
     evaluate(engine);
 }
 
-/* Backgrounds and varying probes are not searched along the line, but take steps of their own. */
+/* Backgrounds, varying probes and positions are not searched along the line, but take steps of
+ * their own. */
 static void take_side_steps(const pf_engine *engine) {
     PF_EACH_UNKNOWN (background, engine->problem,
                      engine->config->ml.background ? PF_BACKGROUNDS : 0)
         pf_take_newton_step(&background->value, &background->previous, SIDE_STEP,
                             &background->gradient);
     pf_refine_variations(engine, SIDE_STEP);
+    pf_step_positions(engine);
 }
 
 /* Shortens the step until it does not raise the cost. If none will do, stays where it is and
@@ -315,6 +320,8 @@ static void take_step(pf_engine *engine, step next) {
             return;
         PF_EACH_UNKNOWN (unknown, engine->problem, SIDE_STEPPED)
             pf_restore_value(unknown);
+        if (trial == 0)
+            pf_take_back_position_steps(engine);
         /* The lowest point of the parabola through the two costs, within reason. */
         double gain = -next.slope * next.length;
         next.length *= fmin(fmax(gain / (2 * (state->cost - cost + gain)), 0.1), 0.5);

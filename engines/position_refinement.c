@@ -7,12 +7,14 @@
 #include "core/model/frame_positions.h"
 #include "engines/likelihood.h"
 
+#include <string.h>
+
 /* Of Newton's steps. The object follows its frames, so what they have in common, such as an error
  * of scale, shrinks only slowly without momentum. It is Nesterov's, which stays stable although a
  * slope may be up to an iteration old. */
 #define LONGEST_STEP 0.3      /* pixels */
 #define DAMPING 0.1           /* of the mean curvature, for frames that see little */
-#define LSQML_SHARE (2 / 3.0) /* of a step, as its slopes are older than the object */
+#define JOINT_SHARE (2 / 3.0) /* of a step, where the object also steps from the same gradient */
 #define MOMENTUM 0.85
 
 void pf_require_refinement(const pf_engine_config *config, pf_requirements *requirements) {
@@ -59,11 +61,12 @@ void pf_start_refinement(const pf_engine *engine) {
 }
 
 /* Whether a frame at that offset is near enough to where it was given. */
-static bool is_allowed(const pf_engine *engine, const pf_forward *model, int64_t place,
+static bool is_allowed(const pf_forward *model, double farthest_m, int64_t place,
                        pf_offset offset) {
     const double *given = model->placement.given[place].of, *pixel_m = model->geometry.pixel_m;
-    return hypot((offset.of[0] - given[0]) * pixel_m[0], (offset.of[1] - given[1]) * pixel_m[1]) <=
-           limit_m(engine, model);
+    double y_m = (offset.of[0] - given[0]) * pixel_m[0],
+           x_m = (offset.of[1] - given[1]) * pixel_m[1];
+    return sqrt(y_m * y_m + x_m * x_m) <= farthest_m;
 }
 
 /* The trials of one model's frames. Its own offsets are the best so far. */
@@ -80,7 +83,9 @@ static void propose(const search *trials, int64_t place, double y_m, double x_m)
     const double *from = trials->entry[place].of, *pixel_m = trials->model->geometry.pixel_m;
     pf_offset to = {{from[0] + y_m / pixel_m[0], from[1] + x_m / pixel_m[1]}};
     trials->tried[place] =
-        is_allowed(trials->engine, trials->model, place, to) ? to : trials->entry[place];
+        is_allowed(trials->model, limit_m(trials->engine, trials->model), place, to)
+            ? to
+            : trials->entry[place];
 }
 
 static void judge_proposals(const search *trials) {
@@ -159,29 +164,39 @@ static bool try_shifts(const pf_engine *engine, pf_forward *model) {
 }
 
 static double shortened(double step) {
-    return isfinite(step) ? fmin(fmax(step, -LONGEST_STEP), LONGEST_STEP) : 0;
+    return isfinite(step) ? PF_MIN(PF_MAX(step, -LONGEST_STEP), LONGEST_STEP) : 0;
 }
 
 static pf_offset *velocities_of(const pf_forward *model) {
     return (pf_offset *)model->unknowns[PF_POSITIONS]->velocities;
 }
 
+/* These engines' own passes give the slopes by position. */
+static bool has_own_slopes(const pf_engine *engine) {
+    return engine->config->kind == PF_LSQML || engine->config->kind == PF_ML;
+}
+
 static void find_newton_steps(const pf_engine *engine, const pf_forward *model, pf_offset *steps) {
     double share = engine->config->refinement.step, curvatures[2] = {0, 0};
     if (isnan(share))
-        share = engine->config->kind == PF_LSQML ? LSQML_SHARE : 1;
+        share = has_own_slopes(engine) ? JOINT_SHARE : 1;
+    pf_pool pool = {.context = engine->problem->comm->context};
     int64_t frames = model->data->local.count;
-    for (int64_t place = 0; place < frames; place++)
-        for (int axis = 0; axis < 2; axis++)
-            curvatures[axis] += pf_move_cost_of(model, place, axis).curvature;
+    pf_move_cost *costs = PF_NEW(&pool, pf_move_cost, 2 * frames);
+    for (int64_t i = 0; costs && i < 2 * frames; i++) {
+        costs[i] = pf_move_cost_of(model, i / 2, (int)(i % 2));
+        curvatures[i % 2] += costs[i].curvature;
+    }
     pf_all_reduce(model->problem->comm, curvatures, 2);
-    for (int64_t place = 0; steps && place < frames; place++)
-        for (int axis = 0; axis < 2; axis++) {
-            pf_move_cost cost = pf_move_cost_of(model, place, axis);
-            double damping = DAMPING * curvatures[axis] / (double)model->data->arrived_frames;
+    for (int axis = 0; axis < 2; axis++) {
+        double damping = DAMPING * curvatures[axis] / (double)model->data->arrived_frames;
+        for (int64_t place = 0; steps && costs && place < frames; place++) {
+            pf_move_cost cost = costs[2 * place + axis];
             steps[place].of[axis] =
                 shortened(-share * cost.slope / (2 * (cost.curvature + damping)));
         }
+    }
+    pf_pool_clear(&pool);
 }
 
 /* Adds Newton's steps to the velocities. It writes the moves that follow, and adds them to `drift`.
@@ -213,13 +228,15 @@ static void move_frames(const pf_engine *engine, pf_forward *model, const pf_off
                         const double drift[2]) {
     pf_offset *offsets = pf_offsets_of(model);
     double frames = (double)model->unknowns[PF_OBJECT]->totals.frames;
+    double farthest_m = limit_m(engine, model),
+           mean_drift[] = {drift[0] / frames, drift[1] / frames};
     for (int64_t place = 0; place < model->data->local.count; place++)
         for (int axis = 0; axis < 2; axis++) {
             pf_offset moved = offsets[place];
             double *velocity = &velocities_of(model)[place].of[axis];
-            *velocity -= drift[axis] / frames;
-            moved.of[axis] += moves[place].of[axis] - drift[axis] / frames;
-            if (is_allowed(engine, model, place, moved))
+            *velocity -= mean_drift[axis];
+            moved.of[axis] += moves[place].of[axis] - mean_drift[axis];
+            if (is_allowed(model, farthest_m, place, moved))
                 offsets[place] = moved;
             else
                 *velocity = 0;
@@ -252,28 +269,52 @@ static void move_frames_of(const pf_engine *engine, const pf_unknown *object) {
 static void take_newton_steps(const pf_engine *engine) {
     pf_likelihood likelihood = pf_plain_likelihood(engine, PF_ML_ANSCOMBE);
     likelihood.floating = engine->config->ml.floating_intensities;
-    pf_differentiate_by_positions(engine->problem, &likelihood);
+    if (has_own_slopes(engine))
+        pf_fetch_position_sums(engine->problem);
+    else
+        pf_differentiate_by_positions(engine->problem, &likelihood);
     PF_EACH_UNKNOWN (object, engine->problem, PF_OBJECTS)
         move_frames_of(engine, object);
     pf_restart_jumped_waves(engine->problem);
 }
 
-static bool is_due(const pf_engine *engine) {
+static bool is_due_at(const pf_engine *engine, int64_t iteration) {
     const pf_refinement_config *config = &engine->config->refinement;
-    int64_t iteration = engine->iteration;
     return pf_refinement_acts(engine->config, engine->problem) && iteration >= config->start &&
            iteration < config->stop && iteration % config->interval == 0;
 }
 
 bool pf_wants_position_gradient(const pf_engine *engine) {
-    return is_due(engine) && engine->config->refinement.method == PF_GRADIENT_METHOD;
+    return is_due_at(engine, engine->iteration) &&
+           engine->config->refinement.method == PF_GRADIENT_METHOD;
+}
+
+bool pf_will_want_position_gradient(const pf_engine *engine) {
+    return engine->config->refinement.method == PF_GRADIENT_METHOD &&
+           (is_due_at(engine, engine->iteration) || is_due_at(engine, engine->iteration + 1));
+}
+
+void pf_step_positions(const pf_engine *engine) {
+    if (pf_wants_position_gradient(engine))
+        take_newton_steps(engine);
+}
+
+void pf_take_back_position_steps(const pf_engine *engine) {
+    PF_EACH_UNKNOWN (positions, engine->problem,
+                     pf_wants_position_gradient(engine) ? 1U << PF_POSITIONS : 0) {
+        pf_restore_value(positions);
+        memset(positions->velocities, 0, (size_t)pf_numbers_bytes(positions));
+        pf_place_frames(positions->owner, pf_offsets_of(positions->owner));
+    }
 }
 
 bool pf_refine_positions(const pf_engine *engine) {
-    bool moved = pf_wants_position_gradient(engine);
-    if (moved)
-        take_newton_steps(engine);
-    else if (is_due(engine))
+    bool moved = false;
+    if (engine->config->refinement.method == PF_GRADIENT_METHOD) {
+        moved = pf_wants_position_gradient(engine) && engine->config->kind != PF_ML;
+        if (moved)
+            take_newton_steps(engine);
+    } else if (is_due_at(engine, engine->iteration))
         PF_EACH_MODEL (model, engine->problem)
             moved |= try_shifts(engine, model);
     return moved;

@@ -18,5 +18,12 @@ bool pf_refine_positions(const pf_engine *engine);
  * amplitudes can then take its gradients `by_positions`, which saves a pass over the frames. */
 bool pf_wants_position_gradient(const pf_engine *engine);
 
+/* ML moves the frames together with its other unknowns, and so needs no further gradient. It takes
+ * their slopes from the gradient that ends the iteration before, and takes the moves back if the
+ * cost rises. The last two calls are collective. */
+bool pf_will_want_position_gradient(const pf_engine *engine);
+void pf_step_positions(const pf_engine *engine);
+void pf_take_back_position_steps(const pf_engine *engine);
+
 /* Collective: whether the scale, rotation or shear of a scan changes faster than `stop_speed`. */
 bool pf_scan_is_moving(const pf_engine *engine);

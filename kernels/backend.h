@@ -10,6 +10,7 @@
 #include "base/pool.h"
 #include "kernels/field_op.h"
 #include "kernels/patch.h"
+#include "kernels/table_op.h"
 
 typedef struct pf_device pf_device;
 typedef struct pf_plan pf_plan;
@@ -118,11 +119,15 @@ typedef struct {
     void (*add_to_probe)(pf_plan *plan, const pf_task *task);
     /* Writes those sums, (probe_modes, side, side) and (side, side), and resets them to 0. */
     void (*take_probe_sum)(pf_plan *plan, pf_complex *sum, float *illumination);
-    /* Writes each frame's Σ conj(O) wave, laid out like the model's stack of probes. */
-    void (*store_probe_terms)(pf_plan *plan, const pf_task *task, pf_complex *terms);
+    /* Writes each frame's Σ conj(O) wave for its first `modes` probe modes, laid out like the
+     * model's stack of probes. */
+    void (*store_probe_terms)(pf_plan *plan, const pf_task *task, int modes, pf_complex *terms);
     /* Interpolation of patches from a field, and its adjoint; see kernels/patch.h. */
     void (*gather)(pf_plan *plan, const pf_patch_op *op);
     void (*scatter)(pf_plan *plan, const pf_patch_op *op);
+    /* A table of shifted probes, and the adjoint; see kernels/table_op.h. */
+    void (*shift_probe)(pf_plan *plan, const pf_table_op *op);
+    void (*unshift_sums)(pf_plan *plan, const pf_table_op *op);
     /* Writes each frame's sums of the block's waves; see kernels/frame_terms.h. */
     void (*sum_frames)(pf_plan *plan, const pf_task *task, pf_frame_terms request);
     void (*cross_gap)(pf_plan *plan, const pf_task *task, const pf_crossing *crossing);

@@ -21,15 +21,22 @@ static void add_to_object(pf_pipeline *pipeline, const pf_task *thin, int slice,
         pipeline->device->backend->add_to_object(pipeline->plan, &returned, thin->pass.to_object);
 }
 
+static void add_to_probe(pf_pipeline *pipeline, pf_task task) {
+    task.model.table.has_sums = pipeline->table_has_sums;
+    pipeline->device->backend->add_to_probe(pipeline->plan, &task);
+    pipeline->table_has_sums = task.model.table.count > 0;
+}
+
 /* The task is the first slice, on the grid, with the back-propagated waves in its block. */
 static void add_probe_gradient(pf_pipeline *pipeline, const pf_task *task) {
     const pf_backend *backend = pipeline->device->backend;
     if (task->model.variation.planes)
         pf_add_variation_gradients(pipeline, task);
     if (task->model.probe_stride && !task->model.variation.planes)
-        backend->store_probe_terms(pipeline->plan, task, task->pass.probe_gradients);
+        backend->store_probe_terms(pipeline->plan, task, task->model.probe_modes,
+                                   task->pass.probe_gradients);
     else
-        backend->add_to_probe(pipeline->plan, task);
+        add_to_probe(pipeline, *task);
 }
 
 static void add_background_gradient(pf_pipeline *pipeline, const pf_task *task) {
@@ -98,8 +105,7 @@ void pf_start_waves(pf_pipeline *pipeline, const pf_task *task) {
 }
 
 void pf_add_waves_to_probe(pf_pipeline *pipeline, const pf_task *task) {
-    pf_task placed = pf_on_the_grid(pipeline, task);
-    pipeline->device->backend->add_to_probe(pipeline->plan, &placed);
+    add_to_probe(pipeline, pf_on_the_grid(pipeline, task));
 }
 
 void pf_add_waves_to_object(pf_pipeline *pipeline, const pf_task *task, pf_object_sum target) {

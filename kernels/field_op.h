@@ -10,6 +10,8 @@
 #include "kernels/detector_pixel.h"
 #include "kernels/penalty.h"
 
+#include <stddef.h>
+
 /* Operations that write a field. */
 typedef enum {
     /* out = s a + t b. Engines use it to combine fields, as in a step or a momentum. */
@@ -76,17 +78,6 @@ typedef enum {
     PF_READ_OUT,
     /* out = s a, times the factors that the real parts of b give for the detector's pixels. */
     PF_APPLY_FACTORS,
-    /* Plane e of out = a, times the phase ramp of the shift of entry e. a is the spectra of the
-     * probe's modes, which lie one below the other. */
-    PF_SHIFT_SPECTRA,
-    /* out = Σ b[e] conj(the ramp of entry e), over the `summed_planes` entries; `planes` must be 1.
-     * This is the adjoint of PF_SHIFT_SPECTRA. */
-    PF_UNSHIFT_SPECTRA,
-    /* out = a + s illumination b, where each plane has square modes one below the other, and one
-     * square of illumination for them all. It is PF_ADD_ILLUMINATED for a table of probes. */
-    PF_ADD_ILLUMINATED_MODES,
-    /* reals_out = the sum of the `summed_planes` planes of illumination; `planes` must be 1. */
-    PF_SUM_REALS,
     /* reals_out += s illumination + t, for one plane of floats. It adds the part of another rank or
      * scan, or the curvature of a penalty. */
     PF_ADD_REALS,
@@ -97,7 +88,7 @@ typedef enum {
 } pf_map_kind;
 
 PF_INLINE bool pf_maps_to_reals(pf_map_kind kind) {
-    return kind == PF_SUM_REALS || kind == PF_ADD_REALS || kind == PF_INTENSITY;
+    return kind == PF_ADD_REALS || kind == PF_INTENSITY;
 }
 
 /* Operations that give one number, from all planes of the rows `summed`. */
@@ -165,12 +156,6 @@ typedef struct {
     int64_t probe_stride; /* PF_ADD_WEIGHTED: the elements of b from one frame to the next */
 } pf_weights;
 
-/* The phase ramps that shift the entries of a pf_probe_table. */
-typedef struct {
-    const uint8_t *shifts;   /* (entries, 2) */
-    const pf_complex *along; /* (PF_SHIFTS, side): each shift's ramp along one axis, over side */
-} pf_ramps;
-
 /* The operands of one operation. Each kind reads only those that its formula names. */
 typedef struct {
     int64_t planes, rows, columns; /* the shape of `out`, or of the fields that are reduced */
@@ -188,7 +173,6 @@ typedef struct {
     int64_t illumination_stride;
     pf_weights weights;           /* PF_VARY_PROBE, PF_ADD_WEIGHTED */
     pf_penalty_weights penalties; /* the kinds that name a penalty */
-    pf_ramps ramps;               /* PF_SHIFT_SPECTRA, PF_UNSHIFT_SPECTRA */
     pf_readout readout;           /* PF_READ_OUT, PF_APPLY_FACTORS */
 } pf_field_op;
 
@@ -260,52 +244,38 @@ PF_INLINE float pf_inverse_or_zero(float value) {
     return value > 1e-30f ? 1 / value : 0;
 }
 
-PF_INLINE pf_complex pf_added_planes(const pf_field_op *op, int64_t flat) {
-    pf_complex sum = op->a[flat];
-    PF_UNROLL_LOADS
-    for (int64_t plane = 0; plane < op->summed_planes; plane++)
-        sum = pf_add(sum, op->b[plane * op->rows * op->columns + flat]);
-    return sum;
-}
+enum { PF_LONG_RUN = 32 };
 
-/* sum + Σ weights[i · weight_stride] b[i · stride], over the `summed_planes` values of i. */
-PF_INLINE pf_complex pf_add_weighted(const pf_field_op *op, pf_complex sum, const float *weights,
-                                     int64_t weight_stride, const pf_complex *b, int64_t stride) {
-    PF_UNROLL_LOADS
-    for (int64_t i = 0; i < op->summed_planes; i++) {
-        float weight = weights[i * weight_stride];
-#ifdef __CUDA_ARCH__ /* so that a frame rounds alike wherever it falls in an unrolled loop */
-        sum =
-            pf_make(fmaf(weight, b[i * stride].re, sum.re), fmaf(weight, b[i * stride].im, sum.im));
+/* Returns sum + weight b. On a GPU the fused operations are explicit, so that a frame rounds alike
+ * wherever it falls in an unrolled loop. */
+PF_INLINE pf_complex pf_add_scaled(pf_complex sum, float weight, pf_complex b) {
+#ifdef __CUDA_ARCH__
+    return pf_make(fmaf(weight, b.re, sum.re), fmaf(weight, b.im, sum.im));
 #else
-        sum = pf_mix(1, sum, weight, b[i * stride]);
+    return pf_mix(1, sum, weight, b);
 #endif
+}
+
+/* sum + Σ weights[i · weight_stride] b[i · stride], over the `summed_planes` values of i. NULL
+ * stands for weights of 1. It loads `run` terms before it adds any, so that their loads overlap. */
+PF_INLINE pf_complex pf_add_weighted(const pf_field_op *op, pf_complex sum, const float *weights,
+                                     int64_t weight_stride, const pf_complex *b, int64_t stride,
+                                     int run) {
+    int64_t i = 0;
+    for (; run > 1 && i + run <= op->summed_planes; i += run) {
+        pf_complex terms[PF_LONG_RUN];
+        float factors[PF_LONG_RUN];
+        PF_UNROLL
+        for (int k = 0; k < run; k++) {
+            terms[k] = b[(i + k) * stride];
+            factors[k] = weights ? weights[(i + k) * weight_stride] : 1;
+        }
+        PF_UNROLL
+        for (int k = 0; k < run; k++)
+            sum = pf_add_scaled(sum, factors[k], terms[k]);
     }
-    return sum;
-}
-
-/* `y` is counted within a mode. */
-PF_INLINE pf_complex pf_ramp_at(const pf_field_op *op, int64_t entry, int y, int64_t x) {
-    const uint8_t *shifts = op->ramps.shifts + 2 * entry;
-    const pf_complex *down = op->ramps.along + shifts[0] * op->columns + y;
-    const pf_complex *across = op->ramps.along + shifts[1] * op->columns + x;
-    return pf_mul(pf_make(down->re, down->im), pf_make(across->re, across->im));
-}
-
-PF_INLINE pf_complex pf_unshifted(const pf_field_op *op, int64_t y, int64_t x) {
-    pf_complex sum = pf_make(0, 0);
-    PF_UNROLL_LOADS
-    for (int64_t entry = 0; entry < op->summed_planes; entry++)
-        sum = pf_add(sum, pf_conj_mul(pf_ramp_at(op, entry, (int)y % (int)op->columns, x),
-                                      op->b[(entry * op->rows + y) * op->columns + x]));
-    return sum;
-}
-
-PF_INLINE float pf_added_reals(const pf_field_op *op, int64_t flat) {
-    float sum = 0;
-    PF_UNROLL_LOADS
-    for (int64_t plane = 0; plane < op->summed_planes; plane++)
-        sum += op->illumination[plane * op->rows * op->columns + flat];
+    for (; i < op->summed_planes; i++)
+        sum = pf_add_scaled(sum, weights ? weights[i * weight_stride] : 1, b[i * stride]);
     return sum;
 }
 
@@ -358,8 +328,6 @@ PF_INLINE float pf_intensity_at(const pf_field_op *op, int64_t planes, int64_t f
 
 /* One pixel of a real result. */
 PF_INLINE float pf_mapped_real(pf_map_kind kind, const pf_field_op *op, int64_t flat) {
-    if (kind == PF_SUM_REALS)
-        return pf_added_reals(op, flat);
     return kind == PF_INTENSITY
                ? pf_intensity_at(op, op->summed_planes, flat)
                : op->reals_out[flat] + (float)op->s * op->illumination[flat] + (float)op->t;
@@ -396,7 +364,8 @@ PF_INLINE pf_complex pf_mapped(pf_map_kind kind, const pf_field_op *op, int64_t 
     case PF_ADD_ILLUMINATED:
         return pf_mix(1, op->a[at], (float)op->s * pf_illumination_at(op, plane, flat), op->b[at]);
     case PF_ADD_PLANES:
-        return pf_added_planes(op, flat);
+        return pf_add_weighted(op, op->a[flat], NULL, 0, op->b + flat, op->rows * op->columns,
+                               PF_LONG_RUN);
     case PF_COARSEN:
         return pf_cell_sum(op, y, x);
     case PF_ADD_PHASE:
@@ -412,13 +381,13 @@ PF_INLINE pf_complex pf_mapped(pf_map_kind kind, const pf_field_op *op, int64_t 
         return pf_mul(pf_make(op->a[at].re, op->a[at].im),
                       pf_make(op->b[flat].re, (float)op->s * op->b[flat].im));
     case PF_VARY_PROBE:
-        if (y >= op->columns)
+        if (flat >= op->columns * op->columns)
             return op->a[flat];
         return pf_add_weighted(op, op->a[flat], op->weights.values + plane * op->weights.per_frame,
-                               1, op->b + flat, op->columns * op->columns);
+                               1, op->b + flat, op->columns * op->columns, 1);
     case PF_ADD_WEIGHTED:
         return pf_add_weighted(op, op->a[at], op->weights.values + plane, op->weights.per_frame,
-                               op->b + flat, op->weights.probe_stride);
+                               op->b + flat, op->weights.probe_stride, PF_LONG_RUN);
     case PF_ADD_PENALTY_GRADIENT:
         return pf_add(op->a[at], pf_penalty_of(op, op->b + at, plane).gradient);
     case PF_READ_OUT:
@@ -430,15 +399,6 @@ PF_INLINE pf_complex pf_mapped(pf_map_kind kind, const pf_field_op *op, int64_t 
                         op->a[at]);
     case PF_FILTER:
         return pf_filtered(op, at, y, x);
-    case PF_SHIFT_SPECTRA:
-        return pf_mul(pf_ramp_at(op, plane, (int)y % (int)op->columns, x),
-                      pf_make(op->a[flat].re, op->a[flat].im));
-    case PF_UNSHIFT_SPECTRA:
-        return pf_unshifted(op, y, x);
-    case PF_ADD_ILLUMINATED_MODES:
-        flat = (plane * op->columns + (int)y % (int)op->columns) * op->columns + x;
-        return pf_mix(1, op->a[at], (float)op->s * op->illumination[flat], op->b[at]);
-    case PF_SUM_REALS:
     case PF_ADD_REALS:
     case PF_INTENSITY:
     case PF_MAP_KINDS:

@@ -24,10 +24,44 @@ PF_INLINE int pf_unsummed_rim(pf_frame_terms_kind kind) {
     return kind == PF_BY_POSITION ? 2 : 0;
 }
 
-/* The central difference of fourth order, between pixels that lie `stride` elements apart. */
+/* The sums by weight come once for each plane of the basis, one set after another. */
+PF_INLINE int pf_summed_planes(pf_frame_terms_kind kind, const pf_model *model) {
+    return kind == PF_BY_WEIGHT ? model->variation.planes : 1;
+}
+
+/* For the sums by weight, the row's `probe` is a place in the basis. */
+PF_PIXEL pf_row pf_summed_row(pf_frame_terms_kind kind, const pf_task *task, int64_t frame,
+                              int plane, int mode, int y) {
+    pf_row row = pf_row_at(task, frame, mode, y);
+    if (kind == PF_BY_WEIGHT)
+        row.probe = ((int64_t)plane * task->model.side + y) * task->model.side;
+    return row;
+}
+
+/* The central difference of fourth order, from the two pixels before and the two after. */
+PF_PIXEL pf_complex pf_difference(pf_complex first, pf_complex second, pf_complex third,
+                                  pf_complex fourth) {
+    return pf_mix(2 / 3.0f, pf_sub(third, second), -1 / 12.0f, pf_sub(fourth, first));
+}
+
+/* That, between pixels that lie `stride` elements apart. */
 PF_PIXEL pf_complex pf_derivative(const pf_complex *pixel, int64_t stride) {
-    return pf_mix(2 / 3.0f, pf_sub(pf_fetch(pixel + stride), pf_fetch(pixel - stride)), -1 / 12.0f,
-                  pf_sub(pf_fetch(pixel + 2 * stride), pf_fetch(pixel - 2 * stride)));
+    return pf_difference(pf_fetch(pixel - 2 * stride), pf_fetch(pixel - stride),
+                         pf_fetch(pixel + stride), pf_fetch(pixel + 2 * stride));
+}
+
+/* One pixel's terms by position, from the object and its derivatives, `returned` = Σ conj(P) χ and
+ * `intensity` = Σ |P|². */
+PF_PIXEL void pf_position_terms(pf_complex object, pf_complex along_y, pf_complex along_x,
+                                pf_complex returned, float intensity, float *terms) {
+    terms[PF_POSITION_POWER] = intensity * pf_norm(object);
+    PF_UNROLL
+    for (int axis = 0; axis < 2; axis++) {
+        pf_complex change = pf_make(axis ? along_x.re : along_y.re, axis ? along_x.im : along_y.im);
+        terms[PF_POSITION_SLOPES + axis] = pf_dot(change, returned);
+        terms[PF_POSITION_NORMS + axis] = intensity * pf_norm(change);
+        terms[PF_POSITION_PHASES + axis] = intensity * pf_conj_mul(object, change).im;
+    }
 }
 
 /* Compares pixel (y, x) of a frame's reading with its count. */
@@ -80,23 +114,19 @@ PF_PIXEL void pf_frame_terms_at(pf_frame_terms_kind kind, const pf_task *task, i
         terms[0] = pf_norm(pf_fetch(task->block.waves + row.wave + x));
         return;
     }
-    pf_complex wave = pf_product(task, row, x),
-               residual = pf_fetch(task->block.waves + row.wave + x);
+    const pf_complex *object = model->object + row.object + x;
+    pf_complex residual = pf_fetch(task->block.waves + row.wave + x);
     if (kind == PF_BY_WEIGHT) {
+        pf_complex wave =
+            pf_mul(pf_fetch(model->variation.basis + row.probe + x), pf_fetch(object));
         terms[PF_WEIGHT_SLOPE] = pf_dot(wave, residual);
         terms[PF_WEIGHT_NORM] = pf_norm(wave);
         return;
     }
     pf_complex probe = pf_fetch(model->probe + row.probe + x);
-    terms[PF_POSITION_POWER] = pf_norm(wave);
-    PF_UNROLL
-    for (int axis = 0; axis < 2; axis++) {
-        pf_complex change =
-            pf_mul(probe, pf_derivative(model->object + row.object + x, axis ? 1 : model->columns));
-        terms[PF_POSITION_SLOPES + axis] = pf_dot(change, residual);
-        terms[PF_POSITION_NORMS + axis] = pf_norm(change);
-        terms[PF_POSITION_PHASES + axis] = pf_conj_mul(wave, change).im;
-    }
+    pf_position_terms(pf_fetch(object), pf_derivative(object, model->columns),
+                      pf_derivative(object, 1), pf_conj_mul(probe, residual), pf_norm(probe),
+                      terms);
 }
 
 /* Leaves one of a frame's sums in the table. */

@@ -94,11 +94,11 @@ typedef struct {
     /* (frames): the frames of each entry in rising order, entry after entry, and (count + 1) where
      * those of each start. */
     const int64_t *members, *starts;
-    const uint8_t *shifts; /* (count, 2): along y and x, from 0 for −4/9 of a pixel */
     /* The entries' own Σ conj(O) wave, laid out like their probes, and Σ |O|², (count, side, side).
      */
     pf_complex *sums;
     float *illuminations;
+    bool has_sums; /* if not, the next frames to be added replace what those two hold */
 } pf_probe_table;
 
 /* A thick object, as slices that the wave crosses one after another. */
@@ -269,7 +269,7 @@ typedef struct {
 /* The sums over each frame that kernels/frame_terms.h defines. */
 typedef enum {
     PF_BY_POSITION, /* gives PF_POSITION_TERMS sums, over all modes */
-    PF_BY_WEIGHT,   /* gives PF_WEIGHT_TERMS sums, over the first probe mode */
+    PF_BY_WEIGHT,   /* gives PF_WEIGHT_TERMS sums for each plane, over the first probe mode */
     PF_BY_POWER,    /* gives ‖χ‖², over all modes */
     /* Gives the sums of the task's pass. The task has the detector's side, and readings in place of
      * waves; see kernels/detector_pixel.h. A pass that returns overwrites them with its factors. */

@@ -4,19 +4,14 @@
 
 typedef struct {
     int64_t patches, step_patches, patch_corners, background_terms, stacks, detector_waves,
-        readings, ramps;
+        readings;
 } buffer_sizes;
 
-static int64_t table_pixels(const pf_plan_spec *spec) {
-    return (int64_t)PF_MAX_ENTRIES * spec->table_modes * spec->side * spec->side;
-}
-
-/* The probes, their sums, one probe's spectra and the illuminations. */
+/* The probes, their sums, the room between the filters, and the illuminations. */
 static int64_t table_bytes(const pf_plan_spec *spec) {
-    int64_t pixels = table_pixels(spec);
-    return pixels ? (2 * pixels + pixels / PF_MAX_ENTRIES) * (int64_t)sizeof(pf_complex) +
-                        pixels / spec->table_modes * (int64_t)sizeof(float)
-                  : 0;
+    int64_t of_probes = (2 * PF_MAX_ENTRIES + PF_SHIFTS) * (int64_t)sizeof(pf_complex);
+    int64_t of_illuminations = spec->table_modes ? PF_MAX_ENTRIES * (int64_t)sizeof(float) : 0;
+    return (of_probes * spec->table_modes + of_illuminations) * spec->side * spec->side;
 }
 
 static buffer_sizes sizes_of(const pf_plan_spec *spec) {
@@ -25,22 +20,20 @@ static buffer_sizes sizes_of(const pf_plan_spec *spec) {
         spec->interpolation ? planes * spec->object_modes * PF_MAX(spec->slices, 1) : 0;
     int64_t reading = (int64_t)sizeof(pf_complex) * spec->detector_side * spec->detector_side *
                       (spec->likelihood ? PF_READING_PLANES(PF_FULL_LINE_SEARCH) : 1);
-    return (buffer_sizes){
-        PF_MAX(patches, table_bytes(spec)),
-        spec->likelihood ? patches : 0,
-        spec->interpolation ? spec->batch * (int64_t)sizeof(pf_corner) : 0,
-        spec->background ? planes : 0,
-        planes * spec->probe_modes * pf_stack_count(spec),
-        planes * spec->probe_modes * spec->object_modes * pf_detector_stack_count(spec),
-        spec->batch * reading,
-        spec->table_modes ? (int64_t)sizeof(pf_complex) * PF_SHIFTS * spec->side : 0};
+    return (buffer_sizes){PF_MAX(patches, table_bytes(spec)),
+                          spec->likelihood ? patches : 0,
+                          spec->interpolation ? spec->batch * (int64_t)sizeof(pf_corner) : 0,
+                          spec->background ? planes : 0,
+                          planes * spec->probe_modes * pf_stack_count(spec),
+                          planes * spec->probe_modes * spec->object_modes *
+                              pf_detector_stack_count(spec),
+                          spec->batch * reading};
 }
 
 int64_t pf_pipeline_bytes(const pf_backend *backend, const pf_plan_spec *spec) {
     buffer_sizes size = sizes_of(spec);
     return backend->plan_bytes(spec) + size.patches + size.step_patches + size.patch_corners +
-           size.background_terms + size.stacks + size.detector_waves + 2 * size.readings +
-           size.ramps;
+           size.background_terms + size.stacks + size.detector_waves + 2 * size.readings;
 }
 
 static const pf_corner *make_patch_corners(pf_device *device, const pf_plan_spec *spec) {
@@ -53,24 +46,25 @@ static const pf_corner *make_patch_corners(pf_device *device, const pf_plan_spec
     return uploaded;
 }
 
-static void prepare_table(pf_pipeline *pipeline) {
-    pf_pool scratch = {.context = pipeline->device->pool.context};
-    int64_t side = pipeline->spec.side, pixels = table_pixels(&pipeline->spec);
-    pf_complex *ramps = PF_NEW(&scratch, pf_complex, PF_SHIFTS * side);
-    for (int64_t i = 0; ramps && i < PF_SHIFTS * side; i++) {
-        int64_t ninths = i / side - PF_SHIFTS / 2;
-        ramps[i] =
-            pf_polar(1 / (double)side, -2 * M_PI * (double)(ninths * pf_frequency(i % side, side)) /
-                                           (double)(PF_SHIFTS * side));
+/* A sinc under a Kaiser-like window. Up to 0.7 of the band it is within 0.1 % of an exact shift. */
+static void make_shift_taps(double shift, float taps[PF_SHIFT_TAPS]) {
+    const double steepness = 6.8;
+    for (int i = 0; i < PF_SHIFT_TAPS; i++) {
+        double x = i - PF_SHIFT_REACH + shift, outwards = x / (PF_SHIFT_REACH + 0.5);
+        double window = exp(steepness * (sqrt(1 - outwards * outwards) - 1));
+        taps[i] = shift == 0 ? x == 0 : (float)(window * sin(M_PI * x) / (M_PI * x));
     }
-    pipeline->ramps = pf_device_upload(pipeline->device, ramps, sizes_of(&pipeline->spec).ramps);
-    pf_pool_clear(&scratch);
-    if (!pipeline->patches)
-        return;
+}
+
+static void prepare_table(pf_pipeline *pipeline) {
+    const pf_plan_spec *spec = &pipeline->spec;
+    int64_t probe = (int64_t)spec->table_modes * spec->side * spec->side;
+    for (int i = 0; i < PF_SHIFTS; i++)
+        make_shift_taps(pf_table_shift(i), pipeline->shift_taps[i]);
     pipeline->table_probes = pipeline->patches;
-    pipeline->table_sums = pipeline->table_probes + pixels;
-    pipeline->probe_spectra = pipeline->table_sums + pixels;
-    pipeline->table_illuminations = (float *)(pipeline->probe_spectra + pixels / PF_MAX_ENTRIES);
+    pipeline->table_sums = pipeline->table_probes + PF_MAX_ENTRIES * probe;
+    pipeline->table_halfway = pipeline->table_sums + PF_MAX_ENTRIES * probe;
+    pipeline->table_illuminations = (float *)(pipeline->table_halfway + PF_SHIFTS * probe);
 }
 
 void pf_pipeline_open(pf_pipeline *pipeline, pf_device *device, const pf_plan_spec *spec) {
@@ -81,7 +75,7 @@ void pf_pipeline_open(pf_pipeline *pipeline, pf_device *device, const pf_plan_sp
         pipeline->step_patches = pf_device_alloc(device, PF_ON_DEVICE, size.step_patches);
         pipeline->patch_corners = make_patch_corners(device, spec);
     }
-    if (spec->table_modes)
+    if (spec->table_modes && pipeline->patches)
         prepare_table(pipeline);
     if (spec->background)
         pipeline->background_terms = pf_device_alloc(device, PF_ON_DEVICE, size.background_terms);

@@ -18,10 +18,11 @@ typedef struct {
     pf_range gathered;              /* the frames that `patches` holds now */
 
     /* For a pf_probe_table; NULL unless the spec has modes for one. A model has either a table or
-     * patches, so all but the ramps lie in the memory of `patches`. */
-    pf_complex *table_probes, *table_sums, *probe_spectra;
+     * patches, so the arrays lie in the memory of `patches`. */
+    pf_complex *table_probes, *table_sums, *table_halfway;
     float *table_illuminations;
-    const pf_complex *ramps; /* as in pf_ramps */
+    bool table_has_sums;
+    float shift_taps[PF_SHIFTS][PF_SHIFT_TAPS]; /* as in pf_table_op */
 
     pf_complex *background_terms; /* (batch, side, side); NULL unless the spec has a background */
     pf_complex

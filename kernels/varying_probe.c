@@ -48,14 +48,7 @@ void pf_add_variation_gradients(const pf_pipeline *pipeline, const pf_task *task
                       task->pass.probe_gradients,
                       .summed_planes = task->block.count,
                       .weights = {variation->weights, variation->planes, model->probe_stride}};
-    backend->store_probe_terms(pipeline->plan, task, task->pass.probe_gradients);
+    backend->store_probe_terms(pipeline->plan, task, 1, task->pass.probe_gradients);
     backend->map(pipeline->device, PF_ADD_WEIGHTED, &op);
-
-    pf_task along = *task;
-    along.model.probe_stride = 0;
-    for (int plane = 0; plane < variation->planes; plane++) {
-        along.model.probe = variation->basis + plane * pf_area(model);
-        backend->sum_frames(pipeline->plan, &along,
-                            (pf_frame_terms){PF_BY_WEIGHT, PF_SUM_ROWS + plane * PF_WEIGHT_TERMS});
-    }
+    backend->sum_frames(pipeline->plan, task, (pf_frame_terms){PF_BY_WEIGHT, PF_SUM_ROWS});
 }

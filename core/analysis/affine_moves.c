@@ -2,11 +2,13 @@
 
 #include "core/calibration/least_squares.h"
 
-static void row_of(const pf_forward *model, int64_t place, double row[3]) {
-    const pf_geometry *geometry = &model->geometry;
-    pf_corner corner = pf_corner_of(geometry, model->data->local.numbers[place]);
-    row[0] = (corner.y - (double)geometry->grid->extent[0] / 2) / geometry->side;
-    row[1] = (corner.x - (double)geometry->grid->extent[1] / 2) / geometry->side;
+static inline void row_of(const pf_forward *model, int64_t place, double row[3]) {
+    const int64_t *extent = model->geometry.grid->extent;
+    pf_corner corner = model->placement.corners[place];
+    int64_t y = corner.y + pf_first_held_row(&model->unknowns[PF_OBJECT]->space);
+    double per_side = 1.0 / model->geometry.side;
+    row[0] = ((double)y - (double)extent[0] / 2) * per_side;
+    row[1] = (corner.x - (double)extent[1] / 2) * per_side;
     row[2] = 1;
 }
 
@@ -20,9 +22,12 @@ pf_affine_move pf_affine_part(const pf_forward *model, const pf_offset *moves, i
     pf_least_squares fit = {.terms = 3};
     pf_affine_move move = {{0}};
     for (int64_t place = 0; moves && place < model->data->local.count; place++) {
-        double row[3];
+        /* This is pf_add_equation() with a constant size, as it runs in every iteration. */
+        double row[4] = {[3] = moves[place].of[axis]};
         row_of(model, place, row);
-        pf_add_equation(&fit, row, moves[place].of[axis]);
+        for (int i = 0; i < 3; i++)
+            for (int j = 0; j < 4; j++)
+                fit.normal[i][j] += row[i] * row[j];
     }
     pf_all_reduce(model->problem->comm, *fit.normal, sizeof fit.normal / sizeof(double));
     return pf_solve_least_squares(&fit, move.of) ? move : (pf_affine_move){{0}};

@@ -3,7 +3,6 @@
 #include "core/model/frame_positions.h"
 #include "core/model/halo.h"
 #include "core/model/partition.h"
-#include "core/model/shifted_frames.h"
 #include "core/model/sweep.h"
 #include "core/model/vector.h"
 
@@ -70,9 +69,8 @@ static void add_gradient(pf_forward *model, const pf_likelihood *likelihood, pf_
     gradient.by_positions = likelihood->by_positions;
     if (model->unknowns[PF_PROBE_BASIS])
         gradient.basis_gradient = model->unknowns[PF_PROBE_BASIS]->gradient.data;
-    model->has_position_sums = likelihood->by_positions;
-    if (target.sum)
-        pf_begin_probe_sums(model);
+    if (likelihood->by_positions)
+        model->position_cost_unit = pf_cost_unit(likelihood);
     for (pf_sweep sweep = pf_sweep_over(model, PF_READ_COUNTS, places); pf_sweep_next(&sweep);) {
         if (likelihood->floating)
             pf_pass_block(model, &sweep.block, &fit_scales);
@@ -178,18 +176,18 @@ pf_cost_polynomial pf_cost_along(pf_problem *problem, const pf_likelihood *likel
     return cost;
 }
 
+void pf_fetch_position_sums(pf_problem *problem) {
+    PF_EACH_MODEL (model, problem)
+        pf_fetch_sums(model, (pf_range){PF_SUM_POSITION, PF_SUM_POSITION + PF_POSITION_TERMS});
+}
+
 void pf_differentiate_by_positions(pf_problem *problem, const pf_likelihood *likelihood) {
     pf_likelihood wanted = *likelihood;
     wanted.by_positions = true;
-    if (!problem->models->has_position_sums)
-        pf_begin_passes(problem);
-    PF_EACH_MODEL (model, problem) {
-        if (!model->has_position_sums)
-            add_gradient(model, &wanted, (pf_range){0, model->data->local.count},
-                         (pf_object_sum){0});
-        pf_fetch_sums(model, (pf_range){PF_SUM_POSITION, PF_SUM_POSITION + PF_POSITION_TERMS});
-        model->has_position_sums = false;
-    }
+    pf_begin_passes(problem);
+    PF_EACH_MODEL (model, problem)
+        add_gradient(model, &wanted, (pf_range){0, model->data->local.count}, (pf_object_sum){0});
+    pf_fetch_position_sums(problem);
 }
 
 /* A move changes the exit wave ψ by P ∂O. The part of that which only turns the phase of all of ψ
@@ -201,13 +199,8 @@ pf_move_cost pf_move_cost_of(const pf_forward *model, int64_t place, int axis) {
         terms[i] = pf_fetched_sums(model, PF_SUM_POSITION + i)[place];
     double turn = terms[PF_POSITION_PHASES + axis], power = terms[PF_POSITION_POWER];
     double visible = terms[PF_POSITION_NORMS + axis] - (power > 0 ? turn * turn / power : 0);
-    pf_move_cost cost = {2 * terms[PF_POSITION_SLOPES + axis],
-                         PF_MAX(visible, 0) / 2 * PF_MAX(model->view.slices.count / 2.0, 1)};
-    /* With a table, the slope was taken where the frame's shift is rounded to. */
-    double offset = pf_offsets_of(model)[place].of[axis];
-    if (model->problem->shifts_probes)
-        cost.slope += 2 * cost.curvature * (offset - pf_tabled_offset(offset));
-    return cost;
+    return (pf_move_cost){2 / model->position_cost_unit * terms[PF_POSITION_SLOPES + axis],
+                          PF_MAX(visible, 0) / 2 * PF_MAX(model->view.slices.count / 2.0, 1)};
 }
 
 /* The scale that suits Poisson counts best is the ratio of the two sums of photons. */

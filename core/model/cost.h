@@ -67,8 +67,9 @@ typedef struct {
 pf_cost_polynomial pf_cost_along(pf_problem *problem, const pf_likelihood *likelihood,
                                  int direction, double scale, int degree);
 
-/* Makes every model ready for pf_move_cost_of(). That takes a pass over the frames, with the given
- * likelihood, unless this iteration's gradients have been taken `by_positions`. */
+/* Either of these makes every model ready for pf_move_cost_of(). The first serves after gradients
+ * that were taken `by_positions`, and the second takes a pass over the frames. */
+void pf_fetch_position_sums(pf_problem *problem);
 void pf_differentiate_by_positions(pf_problem *problem, const pf_likelihood *likelihood);
 
 /* How a frame's own cost changes as it moves along one axis: the coefficients of the move and of

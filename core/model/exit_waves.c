@@ -54,8 +54,6 @@ void pf_project_block(pf_forward *model, const pf_block *block, const pf_project
 static void add_waves(pf_forward *model, pf_role role, const pf_projection *projection) {
     pf_object_sum target = role == PF_OBJECT ? pf_object_sum_of(model, true) : (pf_object_sum){0};
     unsigned access = PF_READ_WAVES | (projection ? PF_READ_COUNTS | PF_WRITE_WAVES : 0);
-    if (role == PF_PROBE)
-        pf_begin_probe_sums(model);
     for (pf_sweep sweep = pf_sweep_all(model, access); pf_sweep_next(&sweep);) {
         if (projection)
             pf_project_block(model, &sweep.block, projection, target);

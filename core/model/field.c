@@ -31,8 +31,6 @@ void pf_field_map(pf_map_kind kind, const pf_field *out, pf_field_op op) {
 double pf_reduce_locally(pf_reduce_kind kind, const pf_space *space, pf_field_op op) {
     pf_reduction reduction = {kind, pf_shaped_op(space, op)};
     double result = 0;
-    if (kind == PF_PEAK_ILLUMINATION)
-        reduction.op.planes = pf_illumination_planes(space);
     if (pf_length(space->owned))
         space->device->backend->reduce(space->device, 1, &reduction, &result);
     return result;

@@ -19,7 +19,12 @@ void pf_defer_products(pf_products *batch) {
         if (pf_length(batch->reductions[i].op.summed))
             values[i] = results[--count];
     for (int i = 0; i < batch->count; i++)
-        pf_defer_sum(batch->space->comm, batch->totals[i], batch->weights[i], values[i]);
+        if (batch->reductions[i].kind != PF_PEAK_ILLUMINATION)
+            pf_defer_sum(batch->space->comm, batch->totals[i], batch->weights[i], values[i]);
+        else if (batch->is_banded[i])
+            pf_defer_max(batch->space->comm, batch->totals[i], *batch->totals[i] = values[i]);
+        else
+            *batch->totals[i] = values[i];
     batch->count = 0;
 }
 
@@ -73,12 +78,17 @@ double pf_squared_norm(const pf_field *x) {
     return norm;
 }
 
-void pf_defer_peak_illumination(pf_unknown *unknown) {
-    pf_space space = unknown->space;
-    if (!space.bands)
-        space.owned = (pf_range){0, space.rows};
-    pf_field_op op = {.illumination = unknown->illumination};
-    unknown->peak_illumination = pf_reduce_locally(PF_PEAK_ILLUMINATION, &space, op);
-    if (space.bands)
-        pf_defer_max(space.comm, &unknown->peak_illumination, unknown->peak_illumination);
+void pf_add_peak_illumination(pf_products *batch, pf_unknown *unknown) {
+    const pf_space *space = &unknown->space;
+    pf_add_reduction(batch, &unknown->peak_illumination, 1, PF_PEAK_ILLUMINATION,
+                     &unknown->gradient, (pf_field_op){.illumination = unknown->illumination});
+    pf_field_op *op = &batch->reductions[batch->count - 1].op;
+    op->planes = pf_illumination_planes(space);
+    op->summed = space->bands ? op->summed : (pf_range){0, space->rows};
+    batch->is_banded[batch->count - 1] = space->bands;
+}
+
+void pf_send_products_ahead(pf_products *batch) {
+    if (batch->count && batch->space->comm->size > 1)
+        pf_defer_products(batch);
 }

@@ -19,6 +19,7 @@ typedef struct {
     pf_reduction reductions[PF_MAX_REDUCTIONS];
     double weights[PF_MAX_REDUCTIONS];
     double *totals[PF_MAX_REDUCTIONS];
+    bool is_banded[PF_MAX_REDUCTIONS]; /* of a peak: the ranks each hold a part of the field */
 } pf_products;
 
 /* ⟨x, y⟩ */
@@ -49,6 +50,10 @@ void pf_defer_products(pf_products *batch);
 /* ‖x‖², in a batch of its own. */
 double pf_squared_norm(const pf_field *x);
 
-/* Finds the unknown's `peak_illumination`. An object's is there after the ranks' next meeting. A
- * probe's is there at once, as every rank holds all of its illumination. */
-void pf_defer_peak_illumination(pf_unknown *unknown);
+/* Finds the unknown's `peak_illumination`. A probe's needs no meeting of the ranks, as each holds
+ * all of its illumination. */
+void pf_add_peak_illumination(pf_products *batch, pf_unknown *unknown);
+
+/* Lets the batch travel with the ranks' next meeting. A single rank has no use for that, and keeps
+ * it for the next wait on the device. So the fields must not change. */
+void pf_send_products_ahead(pf_products *batch);

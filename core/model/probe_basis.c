@@ -2,6 +2,8 @@
 
 #include "kernels/field_op.h"
 
+#include <string.h>
+
 enum { JACOBI_SWEEPS = 8 };
 
 static pf_complex *plane_at(const pf_image *planes, int plane) {
@@ -9,14 +11,19 @@ static pf_complex *plane_at(const pf_image *planes, int plane) {
 }
 
 static double inner_product(const pf_image *shape, const pf_complex *a, const pf_complex *b) {
-    double sum = 0;
-    for (int64_t i = 0; i < shape->rows * shape->columns; i++)
-        sum += pf_wide_dot(a[i], b[i]);
-    return sum;
+    enum { LANES = 4 }; /* sums that do not wait for each other */
+    int64_t area = shape->rows * shape->columns, i = 0;
+    double sums[LANES] = {0};
+    for (; i + LANES <= area; i += LANES)
+        for (int lane = 0; lane < LANES; lane++)
+            sums[lane] += pf_wide_dot(a[i + lane], b[i + lane]);
+    for (; i < area; i++)
+        sums[0] += pf_wide_dot(a[i], b[i]);
+    return sums[0] + sums[1] + sums[2] + sums[3];
 }
 
 double pf_plane_power(const pf_image *planes, int plane) {
-    return pf_image_power(pf_plane_of(planes, plane));
+    return inner_product(planes, plane_at(planes, plane), plane_at(planes, plane));
 }
 
 void pf_project_out(pf_complex *field, const pf_image *basis, int first, int end,
@@ -87,13 +94,19 @@ static pf_basis_matrix decorrelate(pf_basis_matrix *change, const pf_basis_matri
 }
 
 static void mix_planes(pf_image *basis, const pf_basis_matrix *rotation) {
-    for (int64_t i = 0; i < basis->rows * basis->columns; i++) {
-        pf_complex mixed[PF_MAX_BASIS_PLANES] = {0};
+    enum { RUN = 64 }; /* pixels that are mixed together */
+    int64_t area = basis->rows * basis->columns;
+    for (int64_t first = 0; first < area; first += RUN) {
+        int64_t count = PF_MIN(RUN, area - first);
+        pf_complex old[PF_MAX_BASIS_PLANES][RUN];
         for (int k = 1; k < basis->planes; k++)
+            memcpy(old[k], plane_at(basis, k) + first, (size_t)count * sizeof **old);
+        for (int k = 1; k < basis->planes; k++) {
+            pf_complex *mixed = memset(plane_at(basis, k) + first, 0, (size_t)count * sizeof **old);
             for (int l = 1; l < basis->planes; l++)
-                mixed[k] = pf_mix(1, mixed[k], (float)rotation->of[k][l], plane_at(basis, l)[i]);
-        for (int k = 1; k < basis->planes; k++)
-            plane_at(basis, k)[i] = mixed[k];
+                for (int64_t i = 0; i < count; i++)
+                    mixed[i] = pf_mix(1, mixed[i], (float)rotation->of[k][l], old[l][i]);
+        }
     }
 }
 

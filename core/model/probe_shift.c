@@ -75,7 +75,7 @@ static double outer_share(const pf_field *field, bool (*is_outer)(int64_t index,
 static const char *obstacle_in_probe(const pf_forward *model) {
     const pf_pipeline *pipeline = &model->pipeline;
     const pf_field *probe = &model->unknowns[PF_PROBE]->value;
-    pf_field spectra = {pipeline->probe_spectra, probe->space};
+    pf_field spectra = {pipeline->table_halfway, probe->space};
     if (!(outer_share(probe, is_in_rim) <= MAX_POWER_IN_RIM))
         return "the probe does not vanish at the frame's edge";
     pf_copy(&spectra, probe);

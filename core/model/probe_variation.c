@@ -61,8 +61,9 @@ static pf_basis_matrix step_weights(const variation *of, const curvature *curvat
                 weights[k] -= length * term_at(of, place, k, PF_WEIGHT_SLOPE) / norm;
             means[k] += weights[k] / of->frames;
         }
-        for (int i = 0; i < planes * planes; i++)
-            sums[i] += weights[i / planes] * weights[i % planes];
+        for (int k = 0; k < planes; k++)
+            for (int l = 0; l < planes; l++)
+                sums[k * planes + l] += weights[k] * weights[l];
     }
     pf_all_reduce(of->model->problem->comm, sums, planes * (planes + 1L));
     for (int64_t place = 0; place < of->weights->rows; place++)

@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
     int64_t *starts, *members;
     pf_corner *corners; /* moved by the whole pixels of their offsets */
-    uint8_t *shifts, *entries;
+    uint8_t *entries;
     bool *jumps; /* the corner is not the one that the frame had before */
 } pf_shifted_frames;
 
@@ -37,7 +37,7 @@ typedef struct {
 
     /* See core/model/probe_shift.h. These replace the stencils if the problem shifts its probes. */
     pf_shifted_frames shifted, shifted_on_device;
-    int entry_count;
+    pf_table_shifts shifts;
     int64_t row_slack;
     bool has_jumps;
 } pf_placement;
@@ -74,7 +74,7 @@ typedef struct pf_forward {
     double *sums;                      /* the host's copy of the view's table */
     double totals[PF_SUM_ROWS];        /* of its rows, over all ranks */
     double (*frame_errors)[PF_ERRORS]; /* for each place; NULL unless an engine records them */
-    bool has_position_sums;            /* this iteration's gradients have left them in the table */
+    double position_cost_unit;         /* of the likelihood that has left its sums by position */
     bool has_table;                    /* the present passes go through a table of shifted probes */
     bool waves_are_current;            /* the stream's exit waves belong to the present estimate */
 } pf_forward;

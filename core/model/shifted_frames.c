@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-enum { CELLS = PF_SHIFTS * PF_SHIFTS, UNSHIFTED = PF_SHIFTS / 2 };
+enum { CELLS = PF_SHIFTS * PF_SHIFTS };
 
 int64_t pf_shifted_frames_bytes(int64_t frames) {
-    return (PF_MAX_ENTRIES + 1 + frames) * (int64_t)sizeof(int64_t) + 2L * PF_MAX_ENTRIES +
+    return (PF_MAX_ENTRIES + 1 + frames) * (int64_t)sizeof(int64_t) +
            frames * (int64_t)(sizeof(pf_corner) + sizeof(uint8_t) + sizeof(bool));
 }
 
@@ -15,8 +15,7 @@ pf_shifted_frames pf_shifted_frames_in(void *array, int64_t frames) {
         return parts;
     parts.members = parts.starts + PF_MAX_ENTRIES + 1;
     parts.corners = (pf_corner *)(parts.members + frames);
-    parts.shifts = (uint8_t *)(parts.corners + frames);
-    parts.entries = parts.shifts + 2L * PF_MAX_ENTRIES;
+    parts.entries = (uint8_t *)(parts.corners + frames);
     parts.jumps = (bool *)(parts.entries + frames);
     return parts;
 }
@@ -30,11 +29,6 @@ static int shift_for(double fraction) {
     return (int)pf_clamp((int64_t)((fraction + 0.5) * PF_SHIFTS), 0, PF_SHIFTS - 1);
 }
 
-double pf_tabled_offset(double offset) {
-    double whole = whole_pixels(offset);
-    return whole + (shift_for(offset - whole) - UNSHIFTED) / (double)PF_SHIFTS;
-}
-
 /* Moves the corners, and leaves each frame's cell in the grid of shifts in place of its entry. */
 static void move_corners(pf_placement *placement, int64_t frames, const pf_offset *offsets,
                          int64_t counts[CELLS]) {
@@ -44,7 +38,7 @@ static void move_corners(pf_placement *placement, int64_t frames, const pf_offse
     for (int64_t i = 0; i < frames; i++) {
         const double *offset = offsets[i].of;
         int32_t y = (int32_t)whole_pixels(offset[0]), x = (int32_t)whole_pixels(offset[1]);
-        int cell = shift_for(offset[0] - y) * PF_SHIFTS + shift_for(offset[1] - x);
+        int cell = shift_for(offset[1] - x) * PF_SHIFTS + shift_for(offset[0] - y);
         pf_corner corner = {placement->corners[i].y + y, placement->corners[i].x + x};
         shifted->jumps[i] = corner.y != shifted->corners[i].y || corner.x != shifted->corners[i].x;
         shifted->corners[i] = corner;
@@ -71,11 +65,10 @@ static void deal_frames(pf_placement *placement, int64_t frames, const int64_t c
         for (int64_t part = 0; part < parts; part++, entry++) {
             ends[entry] = shifted->starts[entry];
             shifted->starts[entry + 1] = ends[entry] + pf_ceil_div(counts[cell] - part, parts);
-            shifted->shifts[2L * entry] = (uint8_t)(cell / PF_SHIFTS);
-            shifted->shifts[2L * entry + 1] = (uint8_t)(cell % PF_SHIFTS);
+            placement->shifts.along_y[entry] = (uint8_t)(cell % PF_SHIFTS);
         }
+        placement->shifts.starts[cell / PF_SHIFTS + 1] = (uint8_t)entry;
     }
-    placement->entry_count = entry;
     for (int64_t i = 0; i < frames; i++) {
         int cell = shifted->entries[i], own = turns[cell];
         turns[cell] = own + 1 < firsts[cell + 1] ? own + 1 : firsts[cell];
@@ -100,11 +93,10 @@ pf_model pf_view_with_table(const pf_forward *model) {
     view.probe = model->pipeline.table_probes;
     view.corners = frames->corners;
     view.row_slack = model->placement.row_slack;
-    view.table = (pf_probe_table){model->placement.entry_count,
+    view.table = (pf_probe_table){pf_entry_count(&model->placement.shifts),
                                   frames->entries,
                                   frames->members,
                                   frames->starts,
-                                  frames->shifts,
                                   model->pipeline.table_sums,
                                   model->pipeline.table_illuminations};
     return view;

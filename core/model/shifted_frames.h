@@ -7,9 +7,6 @@
 int64_t pf_shifted_frames_bytes(int64_t frames);
 pf_shifted_frames pf_shifted_frames_in(void *array, int64_t frames);
 
-/* An offset along one axis, as the table rounds it. */
-double pf_tabled_offset(double offset);
-
 /* Puts the frames at those offsets. */
 void pf_place_shifted_frames(pf_forward *model, const pf_offset *offsets);
 

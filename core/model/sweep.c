@@ -30,23 +30,12 @@ static void update_variation(pf_forward *model) {
                            count * (int64_t)sizeof(float));
 }
 
-static void fill_table(const pf_forward *model) {
-    pf_model view = pf_view_with_table(model);
-    pf_fill_table(&model->pipeline, &view, model->view.probe, model->pipeline.table_probes);
-}
-
 const pf_complex *pf_step_for_passes(const pf_forward *model, const pf_field *probe_step) {
     if (!model->has_table)
         return probe_step->data;
-    pf_model view = pf_view_with_table(model);
-    pf_fill_table(&model->pipeline, &view, probe_step->data, view.table.sums);
-    return view.table.sums;
-}
-
-void pf_begin_probe_sums(const pf_forward *model) {
-    pf_model view = pf_view_with_table(model);
-    if (model->has_table)
-        pf_clear_table_sums(&model->pipeline, &view);
+    pf_fill_table(&model->pipeline, &model->placement.shifts, probe_step->data,
+                  model->pipeline.table_sums);
+    return model->pipeline.table_sums;
 }
 
 void pf_begin_passes(pf_problem *problem) {
@@ -67,7 +56,8 @@ void pf_begin_passes(pf_problem *problem) {
         if (model->unknowns[PF_PROBE_BASIS])
             update_variation(model);
         if (model->has_table)
-            fill_table(model);
+            pf_fill_table(&model->pipeline, &model->placement.shifts, model->view.probe,
+                          model->pipeline.table_probes);
         pf_update_transfers(model);
     }
 }
@@ -160,12 +150,11 @@ pf_object_sum pf_object_sum_of(const pf_forward *model, bool with_illumination) 
     return (pf_object_sum){object->gradient.data, with_illumination ? object->illumination : NULL};
 }
 
-static void take_probe_sum(const pf_forward *model, bool of_exit_waves, pf_complex *sum,
+static void take_probe_sum(pf_forward *model, bool of_exit_waves, pf_complex *sum,
                            float *illumination) {
-    pf_model view = pf_view_with_table(model);
     if (model->has_table)
-        pf_take_table_sums(&model->pipeline, &view, of_exit_waves ? model->view.probe : NULL, sum,
-                           illumination);
+        pf_take_table_sums(&model->pipeline, &model->placement.shifts,
+                           of_exit_waves ? model->view.probe : NULL, sum, illumination);
     else
         model->pipeline.device->backend->take_probe_sum(model->pipeline.plan, sum, illumination);
 }
@@ -195,7 +184,7 @@ static void take_over_gradient(pf_unknown *probe, const pf_unknown *basis) {
 
 void pf_reduce_probe_sums(pf_problem *problem, bool of_exit_waves, bool with_illumination) {
     PF_EACH_UNKNOWN (probe, problem, PF_PROBES) {
-        const pf_forward *owner = probe->owner;
+        pf_forward *owner = probe->owner;
         if (owner->probe_terms.data)
             clear_sums(probe, true);
         else

@@ -38,9 +38,6 @@ pf_object_sum pf_object_sum_of(const pf_forward *model, bool with_illumination);
 /* What a line pass takes as the probe's direction. */
 const pf_complex *pf_step_for_passes(const pf_forward *model, const pf_field *probe_step);
 
-/* Comes before passes that add to the probe's sums. */
-void pf_begin_probe_sums(const pf_forward *model);
-
 /* Collective: moves what the models' passes have added up for the probes into their gradients and
  * illuminations, over all models and ranks. */
 void pf_reduce_probe_sums(pf_problem *problem, bool of_exit_waves, bool with_illumination);

@@ -5,6 +5,7 @@
 #include "kernels/cpu/fields.h"
 #include "kernels/cpu/pass.h"
 #include "kernels/cpu/patches.h"
+#include "kernels/cpu/shifts.h"
 #include "kernels/cpu/sums.h"
 #include "kernels/pixel.h"
 
@@ -203,6 +204,8 @@ const pf_backend pf_cpu_backend = {
     .store_probe_terms = pf_cpu_store_probe_terms,
     .gather = pf_cpu_gather,
     .scatter = pf_cpu_scatter,
+    .shift_probe = pf_cpu_shift_probe,
+    .unshift_sums = pf_cpu_unshift_sums,
     .sum_frames = pf_cpu_sum_frames,
     .transform = transform,
     .map = pf_cpu_map,

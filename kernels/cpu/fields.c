@@ -30,8 +30,6 @@ PF_VECTORIZED static void map_any_row(pf_map_kind kind, const pf_field_op *op, i
         map_row(PF_ADD_ILLUMINATED, *op, plane, y);
     else if (kind == PF_MULTIPLY)
         map_row(PF_MULTIPLY, *op, plane, y);
-    else if (kind == PF_SHIFT_SPECTRA)
-        map_row(PF_SHIFT_SPECTRA, *op, plane, y);
     else if (kind == PF_READ_OUT)
         map_row(PF_READ_OUT, *op, plane, y);
     else if (kind == PF_APPLY_FACTORS)

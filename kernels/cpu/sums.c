@@ -90,7 +90,14 @@ PF_VECTORIZED static void add_to_table_rows(const pf_task *task, pf_range rows) 
 }
 
 static void add_to_table(const pf_plan *plan, const pf_task *task) {
-    int64_t side = task->model.side, parts = plan->spec.threads;
+    const pf_probe_table *table = &task->model.table;
+    int64_t side = task->model.side, parts = plan->spec.threads, area = side * side;
+    int64_t size = task->model.probe_modes * area;
+#pragma omp parallel for num_threads(plan->spec.threads) if (!table->has_sums)
+    for (int entry = table->has_sums ? table->count : 0; entry < table->count; entry++) {
+        memset(table->sums + entry * size, 0, (size_t)size * sizeof *table->sums);
+        memset(table->illuminations + entry * area, 0, (size_t)area * sizeof(float));
+    }
 #pragma omp parallel for num_threads(plan->spec.threads)
     for (int64_t part = 0; part < parts; part++)
         add_to_table_rows(task, (pf_range){side * part / parts, side * (part + 1) / parts});
@@ -108,11 +115,11 @@ void pf_cpu_add_to_probe(pf_plan *plan, const pf_task *task) {
         add_to_probe_row(plan, task, y);
 }
 
-PF_VECTORIZED static void store_probe_terms_of(const pf_task *task, int64_t frame,
+PF_VECTORIZED static void store_probe_terms_of(const pf_task *task, int64_t frame, int modes,
                                                pf_complex *terms) {
     const pf_model *model = &task->model;
     int side = model->side;
-    for (int mode = 0; mode < pf_modes(model); mode++)
+    for (int mode = 0; mode < modes * model->object_modes; mode++)
         for (int y = 0; y < side; y++) {
             pf_row row = pf_row_at(task, frame, mode, y);
             const pf_complex *object = model->object + row.object;
@@ -126,24 +133,24 @@ PF_VECTORIZED static void store_probe_terms_of(const pf_task *task, int64_t fram
         }
 }
 
-void pf_cpu_store_probe_terms(pf_plan *plan, const pf_task *task, pf_complex *terms) {
+void pf_cpu_store_probe_terms(pf_plan *plan, const pf_task *task, int modes, pf_complex *terms) {
     if (!pf_ok(plan->device->pool.context))
         return;
 #pragma omp parallel for num_threads(plan->spec.threads)
     for (int64_t frame = 0; frame < task->block.count; frame++)
-        store_probe_terms_of(task, frame, terms);
+        store_probe_terms_of(task, frame, modes, terms);
 }
 
 /* The terms are summed down the columns first, which vectorizes. */
 PF_INLINE void sum_frame(pf_frame_terms_kind kind, const pf_plan *plan, pf_task task,
-                         pf_frame_terms request, int64_t frame) {
+                         pf_frame_terms request, int64_t frame, int plane) {
     int rim = pf_unsummed_rim(kind), end = task.model.side - rim;
     int64_t pitch = plan->pitch;
     float *columns = plan->workers[omp_get_thread_num()].terms;
     memset(columns, 0, (size_t)(PF_FRAME_TERMS(kind) * pitch) * sizeof *columns);
     for (int mode = 0; mode < pf_summed_modes(kind, &task.model); mode++)
         for (int y = rim; y < end; y++) {
-            pf_row row = pf_row_at(&task, frame, mode, y);
+            pf_row row = pf_summed_row(kind, &task, frame, plane, mode, y);
             PF_INDEPENDENT
             for (int x = rim; x < end; x++) {
                 float terms[PF_MAX_TERMS];
@@ -153,23 +160,25 @@ PF_INLINE void sum_frame(pf_frame_terms_kind kind, const pf_plan *plan, pf_task 
             }
         }
     for (int i = 0; i < PF_FRAME_TERMS(kind); i++)
-        pf_leave_frame_term(&task, request, i, frame, pf_add_up(columns + i * pitch, end));
+        pf_leave_frame_term(&task, request, plane * PF_FRAME_TERMS(kind) + i, frame,
+                            pf_add_up(columns + i * pitch, end));
 }
 
 PF_VECTORIZED static void sum_any_frame(const pf_plan *plan, const pf_task *task,
                                         pf_frame_terms request, int64_t frame) {
     switch (request.kind) {
     case PF_BY_POSITION:
-        sum_frame(PF_BY_POSITION, plan, *task, request, frame);
+        sum_frame(PF_BY_POSITION, plan, *task, request, frame, 0);
         break;
     case PF_BY_WEIGHT:
-        sum_frame(PF_BY_WEIGHT, plan, *task, request, frame);
+        for (int plane = 0; plane < pf_summed_planes(PF_BY_WEIGHT, &task->model); plane++)
+            sum_frame(PF_BY_WEIGHT, plan, *task, request, frame, plane);
         break;
     case PF_BY_POWER:
-        sum_frame(PF_BY_POWER, plan, *task, request, frame);
+        sum_frame(PF_BY_POWER, plan, *task, request, frame, 0);
         break;
     case PF_BY_COUNTS:
-        sum_frame(PF_BY_COUNTS, plan, *task, request, frame);
+        sum_frame(PF_BY_COUNTS, plan, *task, request, frame, 0);
         break;
     }
 }

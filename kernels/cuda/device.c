@@ -7,10 +7,13 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "kernels/cuda/fields.h"
+#include "kernels/cuda/frame_sums.h"
+#include "kernels/cuda/object_sums.h"
 #include "kernels/cuda/patches.h"
 #include "kernels/cuda/plan.h"
+#include "kernels/cuda/probe_sums.h"
 #include "kernels/cuda/route_cufft.h"
-#include "kernels/cuda/sums.h"
+#include "kernels/cuda/shifts.h"
 #include "kernels/cuda/transform.h"
 
 #include <stdio.h>
@@ -137,6 +140,8 @@ static const pf_backend backend = {
     .store_probe_terms = pf_cuda_store_probe_terms,
     .gather = pf_cuda_gather,
     .scatter = pf_cuda_scatter,
+    .shift_probe = pf_cuda_shift_probe,
+    .unshift_sums = pf_cuda_unshift_sums,
     .sum_frames = pf_cuda_sum_frames,
     .cross_gap = pf_cuda_cross_gap,
     .transform = pf_cuda_transform,

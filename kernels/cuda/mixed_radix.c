@@ -33,7 +33,8 @@ static bool factorize(int side, int count, int max_radix, int *radices) {
 
 pf_mixed_radix pf_mixed_radix_for(int side) {
     int radices[PF_MAX_STAGES], count = 1;
-    while (count <= PF_MAX_STAGES && !factorize(side, count, knob("K_RADIX", PF_EXTRA_RADIX), radices))
+    while (count <= PF_MAX_STAGES &&
+           !factorize(side, count, knob("K_RADIX", PF_EXTRA_RADIX), radices))
         count++;
     pf_mixed_radix fft = {side, .length = 1};
     if (count > PF_MAX_STAGES || side > PF_MAX_TILED_SIDE)
@@ -76,12 +77,10 @@ void pf_fill_mixed_radix(pf_mixed_radix *fft, void *staged, const void *on_devic
         int lower = side / higher / stage->radix;
         /* The last stage goes by frequencies, so that neighbours in memory are taken together. */
         for (int j = 0; j < higher * lower; j++) {
-            uint16_t place =
-                lower == 1
-                    ? place_of(fft, PF_OF_FREQUENCIES, j)
-                    : place_of(fft, PF_OF_PIXELS, j / lower * lower * stage->radix + j % lower);
-            butterflies[stage->first + j] =
-                (pf_butterfly){place, (uint16_t)(j % lower * higher)};
+            uint16_t place = lower == 1 ? place_of(fft, PF_OF_FREQUENCIES, j)
+                                        : place_of(fft, PF_OF_PIXELS,
+                                                   j / lower * lower * stage->radix + j % lower);
+            butterflies[stage->first + j] = (pf_butterfly){place, (uint16_t)(j % lower * higher)};
         }
     }
     for (int i = 0; i < PF_DOMAINS * side; i++)
@@ -103,5 +102,6 @@ pf_tile_shape pf_tile_shape_for(const pf_mixed_radix *fft, bool of_columns, int6
     /* The blocks that have room on a processor share its threads. */
     int64_t blocks = pf_clamp(PROCESSOR_BYTES / bytes, 1, PF_MAX_TILE_THREADS / MIN_THREADS);
     int threads = (int)(PF_MAX_TILE_THREADS / blocks / WARP) * WARP;
-    return (pf_tile_shape){log_lines, pitch, (int)waves, (int)pf_ceil_div(fft->side, lines), threads, bytes};
+    return (pf_tile_shape){log_lines, pitch, (int)waves, (int)pf_ceil_div(fft->side, lines),
+                           threads,   bytes};
 }

@@ -18,8 +18,8 @@ enum { PF_MAX_RADIX = 20, PF_EXTRA_RADIX = 24, PF_MAX_STAGES = 4, PF_MAX_TILED_S
 
 typedef enum { PF_OF_PIXELS, PF_OF_FREQUENCIES, PF_DOMAINS } pf_domain;
 
-/* The points that one thread transforms in a stage. Those of butterfly j are the pixels, in the first
- * stage, or the frequencies, in the last, from j on in steps of side / radix. */
+/* The points that one thread transforms in a stage. Those of butterfly j are the pixels, in the
+ * first stage, or the frequencies, in the last, from j on in steps of side / radix. */
 typedef struct __attribute__((aligned(4))) {
     uint16_t place;   /* of its first point */
     uint16_t twiddle; /* point r is multiplied by exp(∓2πi r twiddle / side) */

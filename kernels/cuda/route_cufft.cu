@@ -48,11 +48,16 @@ PF_DEVICE void along_row(int side, Load load, Store store) {
 }
 
 __global__ void __launch_bounds__(THREADS) start_waves(const __grid_constant__ pf_task task) {
-    RowPlace at;
-    if (at.find(task) && pf_is_started(&task, at.frame))
+    int side = task.model.side, modes = pf_modes(&task.model);
+    int64_t frame = blockIdx.x / modes;
+    if (!pf_is_started(&task, frame))
+        return;
+    for (int y = blockIdx.y * WARPS + threadIdx.x / WARP; y < side; y += gridDim.y * WARPS) {
+        pf_row row = pf_row_at(&task, frame, blockIdx.x % modes, y);
         along_row(
-            task.model.side, [&](int x) { return pf_product(&task, at.row, x); },
-            [&](int x, pf_complex wave) { task.block.waves[at.row.wave + x] = wave; });
+            side, [&](int x) { return pf_product(&task, row, x); },
+            [&](int x, pf_complex wave) { task.block.waves[row.wave + x] = wave; });
+    }
 }
 
 template <pf_pass_kind Kind>
@@ -182,7 +187,10 @@ void propagate(pf_plan *plan, const pf_task *task, pf_complex *waves, bool inver
 } // namespace
 
 void pf_cuda_start_waves(pf_plan *plan, const pf_task *task) {
-    launch(plan->device, start_waves, blocks_for_rows(task), THREADS, 0, *task);
+    // Few frames are started anew, so the others should cost few blocks.
+    dim3 grid(blocks_for(task->block.count * pf_modes(&task->model), 1),
+              blocks_for(task->model.side, task->block.restarts ? 16 * WARPS : WARPS));
+    launch(plan->device, start_waves, grid, THREADS, 0, *task);
 }
 
 void pf_cuda_pass_through_cufft(pf_plan *plan, const pf_task *task) {

@@ -19,8 +19,8 @@ struct Tiling {
 
 static inline Tiling tiling_for(const pf_plan *plan, bool of_columns, int waves) {
     return {plan->fft, pf_tile_shape_for(&plan->fft, of_columns, waves),
-            pf_divider_for(static_cast<int>(blocks_for(plan->fft.side, GROUP * WARP))),
-            plan->roots, !getenv("K_NOPRE")};
+            pf_divider_for(static_cast<int>(blocks_for(plan->fft.side, GROUP * WARP))), plan->roots,
+            !getenv("K_NOPRE")};
 }
 
 PF_DEVICE unsigned quotient(unsigned number, pf_divider by) {
@@ -159,8 +159,8 @@ struct Tile {
     __device__ void prefetch_part(const void *frames, int pixel_bytes, int count = 1) const {
         constexpr int REQUEST = 64; // bytes
         int side = tiling.fft.side, step = Of == ROWS ? REQUEST : side * pixel_bytes;
-        const char *first = static_cast<const char *>(frames) +
-                            first_line * (Of == ROWS ? side : 1) * pixel_bytes;
+        const char *first =
+            static_cast<const char *>(frames) + first_line * (Of == ROWS ? side : 1) * pixel_bytes;
         int end = (Of == ROWS ? lines : side) * side * pixel_bytes;
 #pragma unroll 1
         for (int frame = 0; frame < count; frame++, first += side * side * pixel_bytes)
@@ -177,7 +177,8 @@ struct Tile {
 #pragma unroll 1
         for (int i = 0; i <= last; i++) {
             int number = Sign == FORWARD ? i : last - i;
-            StoredWaves source = i == 0 ? from : StoredWaves{}, target = i == last ? to : StoredWaves{};
+            StoredWaves source = i == 0 ? from : StoredWaves{},
+                        target = i == last ? to : StoredWaves{};
             if (!source.first)
                 __syncthreads();
             with_radix(tiling.fft.stages[number].radix, [&](auto radix) {
@@ -211,10 +212,12 @@ struct Tile {
                                 butterfly.place,
                             stage.stride};
             auto within = [&](StoredWaves waves) {
-                int pixel = Of == ROWS ? (first_line + line) * side + j : j * side + first_line + line;
-                return waves.first ? Strided{waves.first + wave * waves.stride + pixel,
-                                             static_cast<int>(Of == ROWS ? in_line : in_line * side)}
-                                   : in_tile;
+                int pixel =
+                    Of == ROWS ? (first_line + line) * side + j : j * side + first_line + line;
+                return waves.first
+                           ? Strided{waves.first + wave * waves.stride + pixel,
+                                     static_cast<int>(Of == ROWS ? in_line : in_line * side)}
+                           : in_tile;
             };
             transform_butterfly<Radix, Sign>(within(from), within(to), tiling.roots,
                                              butterfly.twiddle, has_twiddles);

@@ -98,7 +98,8 @@ __global__ void __launch_bounds__(PF_MAX_TILE_THREADS)
     if (!rows.is_bare())
         fill(tile, rows, crossing);
     int64_t area = pf_area(&work.task.model);
-    StoredWaves waves{work.waves + (rows.frame * tiling.shape.waves * rows.modes + rows.mode) * area,
+    StoredWaves waves{work.waves +
+                          (rows.frame * tiling.shape.waves * rows.modes + rows.mode) * area,
                       rows.modes * area};
     tile.transform<FORWARD>(rows.is_bare() ? waves : StoredWaves{}, waves);
 }
@@ -149,7 +150,9 @@ __global__ void __launch_bounds__(PF_MAX_TILE_THREADS)
             [&](const TilePixel &pixel) {
                 return pf_with_q(&crossing, *pixel.point, tile.index_of(pixel));
             },
-            [&](const TilePixel &pixel, pf_complex wave) { waves.first[tile.index_of(pixel)] = wave; });
+            [&](const TilePixel &pixel, pf_complex wave) {
+                waves.first[tile.index_of(pixel)] = wave;
+            });
 }
 
 } // namespace

@@ -18,6 +18,8 @@ typedef enum {
     TAKE,
     GATHER,
     SCATTER,
+    SHIFT,
+    UNSHIFT,
     SUM_FRAMES,
     FFT,
     MAP
@@ -34,6 +36,7 @@ typedef struct job {
     pf_task task;
     pf_field_op op;
     pf_patch_op patches;
+    pf_table_op table;
     pf_frame_terms terms;
     bool inverse;
 } job;
@@ -79,11 +82,13 @@ static void run(job *work) {
     else if (work->kind == TO_PROBE)
         cpu->add_to_probe(work->plan, &work->task);
     else if (work->kind == PROBE_TERMS)
-        cpu->store_probe_terms(work->plan, &work->task, work->to);
+        cpu->store_probe_terms(work->plan, &work->task, (int)work->number, work->to);
     else if (work->kind == TAKE)
         cpu->take_probe_sum(work->plan, work->op.out, work->op.reals_out);
     else if (work->kind == GATHER || work->kind == SCATTER)
         (work->kind == GATHER ? cpu->gather : cpu->scatter)(work->plan, &work->patches);
+    else if (work->kind == SHIFT || work->kind == UNSHIFT)
+        (work->kind == SHIFT ? cpu->shift_probe : cpu->unshift_sums)(work->plan, &work->table);
     else if (work->kind == SUM_FRAMES)
         cpu->sum_frames(work->plan, &work->task, work->terms);
     else if (work->kind == FFT)
@@ -167,8 +172,9 @@ static void add_to_probe(pf_plan *plan, const pf_task *task) {
     enqueue(PF_COMPUTE, (job){.kind = TO_PROBE, .plan = plan, .task = *task});
 }
 
-static void store_probe_terms(pf_plan *plan, const pf_task *task, pf_complex *terms) {
-    enqueue(PF_COMPUTE, (job){.kind = PROBE_TERMS, .plan = plan, .task = *task, .to = terms});
+static void store_probe_terms(pf_plan *plan, const pf_task *task, int modes, pf_complex *terms) {
+    enqueue(PF_COMPUTE,
+            (job){.kind = PROBE_TERMS, .plan = plan, .task = *task, .to = terms, .number = modes});
 }
 
 static void take_probe_sum(pf_plan *plan, pf_complex *sum, float *illumination) {
@@ -182,6 +188,14 @@ static void gather(pf_plan *plan, const pf_patch_op *op) {
 
 static void scatter(pf_plan *plan, const pf_patch_op *op) {
     enqueue(PF_COMPUTE, (job){.kind = SCATTER, .plan = plan, .patches = *op});
+}
+
+static void shift_probe(pf_plan *plan, const pf_table_op *op) {
+    enqueue(PF_COMPUTE, (job){.kind = SHIFT, .plan = plan, .table = *op});
+}
+
+static void unshift_sums(pf_plan *plan, const pf_table_op *op) {
+    enqueue(PF_COMPUTE, (job){.kind = UNSHIFT, .plan = plan, .table = *op});
 }
 
 static void sum_frames(pf_plan *plan, const pf_task *task, pf_frame_terms request) {
@@ -221,6 +235,8 @@ pf_device *defer_work(pf_device *cpu) {
     backend.transform = transform;
     backend.gather = gather;
     backend.scatter = scatter;
+    backend.shift_probe = shift_probe;
+    backend.unshift_sums = unshift_sums;
     backend.map = map;
     backend.reduce = reduce;
     memset(queues, 0, sizeof queues);

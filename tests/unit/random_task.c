@@ -94,23 +94,24 @@ static void make_positions(random_task *made, pf_random *random) {
 }
 
 /* Frame i has the entry i² mod 5, so two entries have no frames. */
+enum { ENTRIES = 5 };
+const pf_table_shifts random_shifts = {{0, 1, 1, 1, 1, 4, 4, 4, 4, ENTRIES}, {8, 4, 1, 2, 3}};
+
 static void make_table(random_task *made) {
-    static const uint8_t shifts[5][2] = {{0, 8}, {4, 4}, {1, 1}, {2, 2}, {7, 3}};
     pf_device *device = made->device;
-    int64_t frames = made->shape.frames, starts[PF_COUNT(shifts) + 1] = {0};
+    int64_t frames = made->shape.frames, starts[ENTRIES + 1] = {0};
     int64_t *members = PF_NEW(&device->pool, int64_t, frames), count = 0;
     uint8_t *entries = PF_NEW(&device->pool, uint8_t, frames);
-    for (int entry = 0; entry < PF_COUNT(shifts); starts[++entry] = count)
+    for (int entry = 0; entry < ENTRIES; starts[++entry] = count)
         for (int64_t i = 0; i < frames; i++)
-            if (i * i % PF_COUNT(shifts) == entry) {
+            if (i * i % ENTRIES == entry) {
                 entries[i] = (uint8_t)entry;
                 members[count++] = i;
             }
-    made->task.model.table = (pf_probe_table){PF_COUNT(shifts),
+    made->task.model.table = (pf_probe_table){ENTRIES,
                                               pf_device_upload(device, entries, frames),
                                               pf_device_upload(device, members, 8 * frames),
                                               pf_device_upload(device, starts, sizeof starts),
-                                              pf_device_upload(device, shifts, sizeof shifts),
                                               made->pipeline->table_sums,
                                               made->pipeline->table_illuminations};
     made->task.model.probe = made->pipeline->table_probes;
@@ -234,10 +235,9 @@ void run_pass(const random_task *on, pf_pass pass) {
     pass.basis_gradient = on->task.pass.basis_gradient;
     pf_forget_patches(on->pipeline);
     if (on->shape.table) {
-        pf_fill_table(on->pipeline, model, on->probe, on->pipeline->table_probes);
-        pf_clear_table_sums(on->pipeline, model);
+        pf_fill_table(on->pipeline, &random_shifts, on->probe, on->pipeline->table_probes);
         if (PF_INPUTS(pass.kind) > 1)
-            pf_fill_table(on->pipeline, model, pass.probe_step, model->table.sums);
+            pf_fill_table(on->pipeline, &random_shifts, pass.probe_step, model->table.sums);
         pass.probe_step = model->table.sums;
     }
     if (pass.basis_gradient)
@@ -262,7 +262,7 @@ void run_pass(const random_task *on, pf_pass pass) {
     if (model->probe_stride && pass.kind == PF_GRADIENT)
         backend->clear(on->device, on->probe_illumination, 4 * pf_area(model));
     else if (on->shape.table)
-        pf_take_table_sums(on->pipeline, model, pass.kind == PF_PROJECT ? on->probe : NULL,
+        pf_take_table_sums(on->pipeline, &random_shifts, pass.kind == PF_PROJECT ? on->probe : NULL,
                            on->probe_sum, on->probe_illumination);
     else
         backend->take_probe_sum(on->plan, on->probe_sum, on->probe_illumination);

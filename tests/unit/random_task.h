@@ -31,6 +31,8 @@ typedef struct {
     pf_complex *background; /* (side, side), positive in the real parts; a pass may name it */
 } random_task;
 
+extern const pf_table_shifts random_shifts; /* of every table */
+
 /* The same shape gives the same values on every device. */
 random_task make_random_task(pf_device *device, task_shape shape);
 

@@ -35,7 +35,6 @@ static pf_field_op operands(void) {
                          .summed = {0, 8},
                          .weights = {on.probe_illumination, 1},
                          .penalties = {1, 1, 1, 1},
-                         .ramps = {pf_device_upload(device, (uint8_t[]){0, 1}, 2), on.probe},
                          .readout = {{8, 1}, 1, 1}};
 }
 

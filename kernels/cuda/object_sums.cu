@@ -1,0 +1,209 @@
+// The sum has no atomics: a block owns a tile of the object, and adds the frames that touch it in
+// their order.
+#include "kernels/cuda/object_sums.h"
+
+#include "kernels/cuda/launch.cuh"
+#include <stdlib.h>
+
+namespace {
+
+constexpr int TILE_WARPS = 4, TILE_THREADS = TILE_WARPS * WARP;
+
+// A frame that touches the tile: its index in the block, that of its probe in a stack or table, and
+// the tile's first pixel within it.
+struct __align__(16) Hit {
+    int frame, probe, y, x;
+};
+
+// Each thread looks at one of the next frames. Lists those that touch the tile, in order.
+template <int Threads>
+PF_DEVICE int find_hits(const pf_task &task, pf_range frames, int64_t top, int64_t left, int rows,
+                        Hit (&hits)[Threads]) {
+    const pf_model &model = task.model;
+    int64_t frame = PF_MIN(frames.begin + threadIdx.x, frames.end - 1);
+    pf_corner corner = model.corners[frame];
+    int in_block = static_cast<int>(frame - task.block.first);
+    int probe = model.table.entries  ? model.table.entries[frame]
+                : model.probe_stride ? in_block
+                                     : 0;
+    Hit hit{in_block, probe, static_cast<int>(top - corner.y), static_cast<int>(left - corner.x)};
+    bool touches = hit.x > -WARP && hit.x < model.side && hit.y > -rows && hit.y < model.side;
+    return list_hits(frames.begin + threadIdx.x < frames.end && touches, hit, hits);
+}
+
+// A thread has THREAD_ROWS pixels, and loads LOADS_AT_ONCE waves for each before it adds them. The
+// bits of the sums depend on neither.
+template <int THREAD_ROWS, int LOADS_AT_ONCE>
+__global__ void __launch_bounds__(TILE_THREADS)
+    add_to_object(const __grid_constant__ pf_task task, pf_object_sum target, int tiles_across) {
+    constexpr int TILE_ROWS = TILE_WARPS * THREAD_ROWS;
+    __shared__ Hit hits[TILE_THREADS];
+    const pf_model &model = task.model;
+    int64_t top = task.block.rows.begin + int64_t{blockIdx.x / tiles_across} * TILE_ROWS;
+    int64_t left = int64_t{blockIdx.x % tiles_across} * WARP;
+    int dy = threadIdx.x / WARP * THREAD_ROWS, dx = threadIdx.x % WARP, side = model.side;
+    int64_t area = pf_area(&model), wave_step = model.object_modes * area;
+    int64_t probe_size = model.probe_modes * area, frame_size = model.probe_modes * wave_step;
+    int64_t flat = (top + dy) * model.columns + left + dx;
+    pf_complex *out = target.sum + blockIdx.y * model.rows * model.columns + flat;
+    const pf_complex *waves = task.block.waves + blockIdx.y * area;
+    bool adds_illumination = target.illumination && blockIdx.y == 0, inside[THREAD_ROWS],
+         touched = false;
+
+    pf_complex sum[THREAD_ROWS];
+    float illumination[THREAD_ROWS];
+    pf_range frames = pf_frames_on_rows(&task, top, TILE_ROWS);
+    for (; frames.begin < frames.end; frames.begin += TILE_THREADS) {
+        int count = find_hits(task, frames, top, left, TILE_ROWS, hits);
+        if (count && !touched) {
+            touched = true;
+#pragma unroll
+            for (int row = 0; row < THREAD_ROWS; row++) {
+                inside[row] = top + dy + row < model.rows && left + dx < model.columns;
+                sum[row] = inside[row] ? out[row * model.columns] : pf_make(0, 0);
+                illumination[row] = inside[row] && adds_illumination
+                                        ? target.illumination[flat + row * model.columns]
+                                        : 0;
+            }
+        }
+        // The sum goes frame by frame and mode by mode, with several loads in flight.
+        for (int hit = 0, mode = 0; hit < count;) {
+            pf_complex probe[LOADS_AT_ONCE][THREAD_ROWS] = {},
+                       wave[LOADS_AT_ONCE][THREAD_ROWS] = {};
+#pragma unroll
+            for (int i = 0; i < LOADS_AT_ONCE; i++) {
+                Hit at = hits[PF_MIN(hit, count - 1)];
+                int y = at.y + dy, x = at.x + dx, pixel = y * side + x;
+                bool in_frame = hit < count && x >= 0 && x < side;
+                const pf_complex *from_probe =
+                    model.probe + at.probe * probe_size + (mode * area + pixel);
+                const pf_complex *from_wave =
+                    waves + at.frame * frame_size + (mode * wave_step + pixel);
+#pragma unroll
+                for (int row = 0; row < THREAD_ROWS; row++)
+                    if (in_frame && y + row >= 0 && y + row < side) {
+                        probe[i][row] = pf_fetch(from_probe + row * side);
+                        wave[i][row] = pf_fetch(from_wave + row * side);
+                    }
+                mode = mode + 1 < model.probe_modes ? mode + 1 : 0;
+                hit += mode == 0;
+            }
+#pragma unroll
+            for (int i = 0; i < LOADS_AT_ONCE; i++)
+#pragma unroll
+                for (int row = 0; row < THREAD_ROWS; row++) {
+                    sum[row] = add_conj_product(sum[row], probe[i][row], wave[i][row]);
+                    illumination[row] = add_norm(illumination[row], probe[i][row]);
+                }
+        }
+    }
+#pragma unroll
+    for (int row = 0; row < THREAD_ROWS; row++)
+        if (touched && inside[row]) {
+            out[row * model.columns] = sum[row];
+            if (adds_illumination)
+                target.illumination[flat + row * model.columns] = illumination[row];
+        }
+}
+
+// ---- A dense scan: its object has too few pixels to keep a thread for each busy ----
+
+constexpr int DENSE_ROWS = 4, DENSE_WARPS = 8, DENSE_THREADS = DENSE_WARPS * WARP;
+
+// What one frame adds to one pixel.
+struct Term {
+    pf_complex sum;
+    float illumination;
+};
+
+// The terms of a thread's column of the tile, for one object mode.
+PF_DEVICE void find_terms(const pf_task &task, Hit hit, Term (&terms)[DENSE_ROWS]) {
+    constexpr int AT_ONCE = 2; // modes
+    const pf_model &model = task.model;
+    int side = model.side, x = hit.x + threadIdx.x % WARP, pixel = hit.y * side + x;
+    int64_t area = pf_area(&model), wave_step = model.object_modes * area;
+    const pf_complex *probe = model.probe + hit.probe * model.probe_modes * area + pixel;
+    const pf_complex *wave =
+        task.block.waves + hit.frame * model.probe_modes * wave_step + blockIdx.y * area + pixel;
+    for (int mode = 0; x >= 0 && x < side && mode < model.probe_modes; mode += AT_ONCE) {
+        pf_complex probes[AT_ONCE][DENSE_ROWS] = {}, waves[AT_ONCE][DENSE_ROWS] = {};
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++, probe += area, wave += wave_step)
+#pragma unroll
+            for (int row = 0; row < DENSE_ROWS; row++)
+                if (mode + i < model.probe_modes && hit.y + row >= 0 && hit.y + row < side) {
+                    probes[i][row] = pf_fetch(probe + row * side);
+                    waves[i][row] = pf_fetch(wave + row * side);
+                }
+#pragma unroll
+        for (int i = 0; i < AT_ONCE * DENSE_ROWS; i++) {
+            int k = i / DENSE_ROWS, row = i % DENSE_ROWS;
+            terms[row] = {add_conj_product(terms[row].sum, probes[k][row], waves[k][row]),
+                          add_norm(terms[row].illumination, probes[k][row])};
+        }
+    }
+}
+
+// Each warp works out the terms of another frame. Then the first warps, each for one row, add them
+// in order.
+__global__ void __launch_bounds__(DENSE_THREADS, 4)
+    add_to_small_object(const __grid_constant__ pf_task task, pf_object_sum target,
+                        int tiles_across) {
+    __shared__ Hit hits[DENSE_THREADS];
+    // One round's terms are written while those of the round before are still read.
+    __shared__ Term found[2][DENSE_WARPS][DENSE_ROWS][WARP];
+    const pf_model &model = task.model;
+    int64_t top = task.block.rows.begin + int64_t{blockIdx.x / tiles_across} * DENSE_ROWS;
+    int64_t left = int64_t{blockIdx.x % tiles_across} * WARP;
+    int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+    int64_t flat = (top + warp) * model.columns + left + lane;
+    bool owns =
+        warp < DENSE_ROWS && top + warp < task.block.rows.end && left + lane < model.columns;
+    bool adds_illumination = owns && target.illumination && blockIdx.y == 0;
+    pf_complex *out = target.sum + blockIdx.y * model.rows * model.columns + flat;
+    Term own{owns ? *out : pf_complex{}, adds_illumination ? target.illumination[flat] : 0};
+
+    for (pf_range frames = pf_frames_on_rows(&task, top, DENSE_ROWS); frames.begin < frames.end;
+         frames.begin += DENSE_THREADS) {
+        int count = find_hits(task, frames, top, left, DENSE_ROWS, hits);
+        for (int done = 0; done < count; done += DENSE_WARPS) {
+            auto &round = found[done / DENSE_WARPS % 2];
+            Term terms[DENSE_ROWS] = {};
+            if (done + warp < count)
+                find_terms(task, hits[done + warp], terms);
+#pragma unroll
+            for (int row = 0; row < DENSE_ROWS; row++)
+                round[warp][row][lane] = terms[row];
+            __syncthreads();
+#pragma unroll
+            for (int i = 0; i < DENSE_WARPS; i++)
+                if (owns)
+                    own = {pf_add(own.sum, round[i][warp][lane].sum),
+                           own.illumination + round[i][warp][lane].illumination};
+        }
+    }
+    if (owns)
+        *out = own.sum;
+    if (adds_illumination)
+        target.illumination[flat] = own.illumination;
+}
+
+} // namespace
+
+// The choice does not depend on the block of frames, so that streaming does not change the bits.
+void pf_cuda_add_to_object(pf_plan *plan, const pf_task *task, pf_object_sum sum) {
+    constexpr int64_t FILLING_PIXELS = 4096; // for each processor
+    const pf_model &model = task->model;
+    unsigned across = blocks_for(model.columns, WARP);
+    auto run = [&](auto kernel, int tile_rows, int threads) {
+        dim3 grid(across * blocks_for(pf_length(task->block.rows), tile_rows), model.object_modes);
+        launch(plan->device, kernel, grid, threads, 0, *task, sum, static_cast<int>(across));
+    };
+    int k = getenv("K_OBJ") ? atoi(getenv("K_OBJ")) : 0;
+    if (k ? k == 1 : model.rows * model.columns < FILLING_PIXELS * plan->device->processors)
+        run(add_to_small_object, DENSE_ROWS, DENSE_THREADS);
+    else if (k == 2)
+        run(add_to_object<2, 4>, TILE_WARPS * 2, TILE_THREADS);
+    else
+        run(add_to_object<4, 2>, TILE_WARPS * 4, TILE_THREADS);
+}
