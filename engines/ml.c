@@ -23,6 +23,8 @@ enum { SIDE_STEPPED = PF_BACKGROUNDS | PF_PROBE_BASES | 1 << PF_PROBE_WEIGHTS };
  * the same end. */
 #define SIDE_STEP 0.5
 #define CUT_SHORT 0.3
+/* Frames whose probes are shifted move in steps, which can raise the cost by up to this share. */
+#define ROUNDING_OF_MOVES 0.01
 
 typedef struct {
     double cost;                    /* at the present estimate, with the regulariser */
@@ -316,7 +318,9 @@ static void take_step(pf_engine *engine, step next) {
         if (trial == 0)
             take_side_steps(engine);
         move_to(engine, next.length);
-        if (state->cost <= cost)
+        bool rounds_moves =
+            trial == 0 && engine->problem->shifts_probes && pf_wants_position_gradient(engine);
+        if (state->cost <= cost + (rounds_moves ? ROUNDING_OF_MOVES * cost : 0))
             return;
         PF_EACH_UNKNOWN (unknown, engine->problem, SIDE_STEPPED)
             pf_restore_value(unknown);

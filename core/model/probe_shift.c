@@ -10,7 +10,7 @@ enum {
     MAX_PROBE_BYTES = 1 << 20, /* the table of a larger probe is far beyond any cache */
     /* For each pixel. Above this, the rounding of the shifts may show against the counting noise.
      */
-    MAX_MEAN_COUNT = 500,
+    MAX_MEAN_COUNT = 200,
     RIM = 2, /* pixels, along the frame's edge */
 };
 /* The shares of the probe's power that may lie in that rim, and in the outer half of the band. */

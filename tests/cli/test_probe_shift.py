@@ -12,7 +12,7 @@ from program import (
 )
 from scan import IDLE, Scan, write_start
 from stopping import resume, stop_after
-from test_positions import DM, GRADIENT, LSQML, ML, QUARTERS, names, shaken
+from test_positions import DM, GRADIENT, LSQML, ML, QUARTERS, names
 from textured import Textured
 
 SHIFTED = "between pixels, the probe is shifted"
@@ -59,16 +59,16 @@ def test_the_truth_of_exactly_shifted_probes_is_a_fixed_point(engine, either_dev
     assert misfit("probe") < 1e-3 < 0.1 * misfit("object")  # noise would give about 1
 
 
-@pytest.mark.parametrize(
-    "engines",
-    [[LSQML], [{**LSQML, "numiter": 30}, {**ML, "numiter": 120}], [{**DM, "numiter": 120}]],
-    ids=names,
-)
+@pytest.mark.parametrize("engine", [DM, ML, LSQML], ids=lambda engine: engine["name"])
 @pytest.mark.converging
-def test_gradient_takes_a_pixel_of_error_to_under_a_tenth(engines, either_device):
-    scan = shaken()
-    config = scan.job(*engines[:-1], {**engines[-1], **GRADIENT}, **PROBE)
-    assert scan.misplacement(shifted(config, either_device)) < 0.1
+def test_gradient_takes_a_frames_own_error_from_a_pixel_to_under_a_tenth(engine, either_device):
+    """The frames are as dim as the rule asks. The whole scan's scale and rotation settle later."""
+    scan = Textured(QUARTERS, count=11, photons=150)
+    scan.store(scan.places + scan.rng.normal(size=scan.places.shape))
+    config = scan.job({**LSQML, "numiter": 30}, {**engine, "numiter": 50, **GRADIENT}, **PROBE)
+    errors = shifted(config, either_device).positions / scan.pixel - scan.places
+    affine = np.c_[scan.places, np.ones(scan.frames)]
+    assert (errors - affine @ np.linalg.lstsq(affine, errors, rcond=None)[0]).std() < 0.1
 
 
 def moving(engine, **keys):
