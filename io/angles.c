@@ -164,15 +164,49 @@ static bool parse_file(pf_pool *pool, const char *path, int least_numbers, pf_ta
     return text && pf_table_parse(pool, path, text, size, least_numbers, table);
 }
 
+/* "1,30" is one number with a decimal comma, unless the header names two columns. "Angle, deg" and
+ * a title with a comma do not. */
+static bool heads_pairs(pf_pool *pool, const char *header) {
+    const char *comma = header ? strchr(header, ',') : NULL;
+    if (!comma || !isnan(degrees_in(comma + strspn(comma, ", "))))
+        return false;
+    return !strchr(header, ' ') || read_heading(pool, header).is_angle;
+}
+
+/* Without a header, "1,0", "2,15" and "3,30" may be angles with decimal commas, or the scans'
+ * numbers and their angles. Steps of exactly 1° can only be the former. */
+static bool may_be_numbered(pf_pool *pool, const pf_table *table) {
+    if (table->columns != 1 || read_heading(pool, table->names[0]).is_angle || table->rows < 2)
+        return false;
+    pf_context quiet = {0};
+    pf_pool scratch = {.context = &quiet};
+    pf_table pairs;
+    bool is_numbered = parse_file(&scratch, table->path, 2, &pairs) && pairs.columns == 2 &&
+                       pairs.rows == table->rows && counts_rows(&pairs, 0);
+    bool varies = false;
+    for (int64_t row = 1; is_numbered && row < pairs.rows; row++)
+        varies |= pairs.cells[2 * row + 1] != pairs.cells[1];
+    if (quiet.status == PF_NO_RESOURCE)
+        pf_fail(pool->context, PF_NO_RESOURCE, "%s", pf_failure_message(&quiet));
+    pf_pool_clear(&scratch);
+    pf_forget_failure(&quiet);
+    return varies;
+}
+
 static pf_real_array read_table_of_angles(pf_pool *pool, const char *path, const char *key) {
     pf_real_array angles = {{path}};
     pf_table table;
     if (!parse_file(pool, path, 1, &table))
         return angles;
-    /* "1,30" is one number with a decimal comma, unless the header has a comma too. */
-    bool has_pairs = table.columns == 1 && table.names[0] && strchr(table.names[0], ',') &&
-                     !strchr(table.names[0], ' ');
-    if (has_pairs && !parse_file(pool, path, 2, &table))
+    if (may_be_numbered(pool, &table)) {
+        pf_fail(pool->context, PF_BAD_DATA,
+                "the commas in %s may be decimal commas, or part each scan's number from its "
+                "angle; put \"angle\" or \"scan,angle\" above the first row to say which",
+                path);
+        return angles;
+    }
+    if (table.columns == 1 && heads_pairs(pool, table.names[0]) &&
+        !parse_file(pool, path, 2, &table))
         return angles;
     bool is_one_row = table.rows == 1 && !table.names[0] && !key;
     int column = is_one_row ? 0 : find_column(pool, &table, key);

@@ -194,6 +194,14 @@ def test_angles_as_people_save_them(series, text, words):
     )
 
 
+@pytest.mark.parametrize(
+    "header, angles", [("scan, angle (deg)", [0, 15, 30]), ("Angle, deg", [1, 2.15, 3.3])]
+)
+def test_the_header_says_what_a_comma_between_digits_is(series, header, angles):
+    Path("angles.csv").write_text(f"{header}\n1,0\n2,15\n3,30\n")
+    np.testing.assert_allclose(stack(series[:3], "--angles", "angles.csv")[1], angles)
+
+
 def test_angles_from_an_array_and_a_doubtful_order(series):
     with h5py.File("angles.h5", "w") as file:
         file["exchange/theta"] = [5, 7]
@@ -206,6 +214,7 @@ def test_angles_from_an_array_and_a_doubtful_order(series):
     "text, words, status, message",
     [
         ("1\n2\n", ["--angles=a.txt"], 3, "2 angles, for 3 results"),
+        ("1,0\n2,15\n3,30\n", ["--angles=a.txt"], 3, "may be decimal commas"),
         ("1 5\n3 2\n4 1\n", ["--angles=a.txt"], 3, "Set --angle-key"),
         ("1\n2\n3\n", ["--angles=a.txt", "-o", "a.txt"], 2, "a.txt"),
         ("1\n2\n3\n4\n", ["--angles=a.txt", "a.txt"], 3, "cannot read a.txt as HDF5"),
