@@ -8,6 +8,7 @@
 #include "api/reload.h"
 #include "api/validate.h"
 #include "core/resources/device_choice.h"
+#include "params/microscope.h"
 
 #include <stdio.h>
 
@@ -62,13 +63,23 @@ static void put_up_with_failure(ptyforge *job) {
     pf_log(&job->context, PF_LOG_WARNING, "no image from the frames so far: %s", cause);
 }
 
+/* The first rows of an electron scan tell little of its geometry, and a fit in the wrong one is of
+ * no use. So the preview starts afresh whenever the frames have doubled. */
+static bool needs_new_calibration(const ptyforge *job) {
+    bool calibrates = false;
+    for (int64_t i = 0; i < job->config->scans.count; i++)
+        calibrates |= pf_calibrates(job->config, pf_scan_config_at(job->config, i));
+    return calibrates && job->live->arrived >= 2 * job->live->frames_at_start;
+}
+
 static void join_live_frames(ptyforge *job) {
     pf_live *live = job->live;
     double started = pf_seconds();
     job->log_filter = live->arrived < PF_TELLING_FRAMES   ? PF_NO_LINES
                       : live->offered < PF_TELLING_FRAMES ? PF_NEW_LINES
                                                           : PF_NEW_WARNINGS;
-    if (live->offered < FRAMES_FOR_A_PROBE) {
+    if (live->offered < FRAMES_FOR_A_PROBE || needs_new_calibration(job)) {
+        live->frames_at_start = live->arrived;
         job->loaded = false;
         pf_drop_set_aside(job);
     }

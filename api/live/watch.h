@@ -24,13 +24,14 @@ static inline pf_pace pf_pace_since(double started) {
 }
 
 typedef struct pf_live {
-    bool is_following; /* the scans go on, and the job's state is a preview */
-    bool is_over;      /* no more frames are awaited */
-    bool awaits_end;   /* it makes no preview */
-    pf_feed *feeds;    /* (scans); that of a scan which is not live has no config */
-    double *heard_at;  /* (scans): when its last frame arrived, or the watch began */
-    int64_t arrived;   /* frames, over all live scans */
-    int64_t offered;   /* of those, how many there were at the last attempt to join them */
+    bool is_following;       /* the scans go on, and the job's state is a preview */
+    bool is_over;            /* no more frames are awaited */
+    bool awaits_end;         /* it makes no preview */
+    pf_feed *feeds;          /* (scans); that of a scan which is not live has no config */
+    double *heard_at;        /* (scans): when its last frame arrived, or the watch began */
+    int64_t arrived;         /* frames, over all live scans */
+    int64_t offered;         /* of those, how many there were at the last attempt to join them */
+    int64_t frames_at_start; /* of those, how many the preview last started afresh with */
     pf_pace polling, joining;
     const char *told_obstacle;
     bool is_unsaved; /* the preview has changed since it was last written */

@@ -11,7 +11,8 @@ import h5py
 import numpy as np
 import pytest
 from beamline import write_eiger
-from live import Follower, SwmrWriter, frame_indices, swmr_keys
+from live import SWMR, Follower, SwmrWriter, frame_indices, swmr_keys
+from microscope import Microscope
 from program import (
     PROGRAM,
     ROOT,
@@ -262,6 +263,26 @@ def test_blank_first_frames_and_too_few_give_no_image_yet(scan):
         writer.write(ALL[12:])
         assert_same_bits(run.end(), reconstruct(config))
     writer.close()
+
+
+def test_an_electron_scan_is_calibrated_anew_as_it_grows():
+    scope = Microscope(rotation=40, defocus=60, steps=16)
+    frames = scope.frames().reshape(256, 32, 32)
+    frames[:64] = frames[:64].mean(0).round()  # as over vacuum, which shows no rotation
+    data = {"name": "SwmrLoader", "energy": "200 kV", "semi_angle": 0.025, "calibrate": True}
+    data["intensities"] = {"file": "live.h5", "key": "frames", "live_key": "key"}
+    data["positions"] = {"raster": {"steps": "0.7 A", "count": [16, 16]}}
+    config = {"scans": {"scan": {"data": data}}, "engines": {"a": STILL}}
+    with h5py.File("live.h5", "w", **SWMR) as file:
+        file.create_dataset("frames", data=frames, chunks=(1, 32, 32))
+        key = file.create_dataset("key", data=np.arange(256) < 64, dtype="i4", chunks=True)
+        file.swmr_mode = True
+        with Follower(config) as run:
+            for count, rotation in (64, 0), (240, 40):
+                key[:count] = 1
+                key.flush()
+                down, right = np.diff(run.wait_for(range(count)).positions[:2], axis=0)[0]
+                assert np.degrees(np.arctan2(down, right)) == pytest.approx(rotation, abs=3)
 
 
 def test_planned_positions_and_a_selection(scan):
