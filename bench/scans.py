@@ -19,6 +19,7 @@ class Scan(NamedTuple):
     frames: int
     side: int
     modes: int
+    step: float = 0.06  # of the spiral, as a share of the side
 
 
 SCANS = {
@@ -31,7 +32,15 @@ SCANS = {
     "plain512": Scan(2000, 512, 1),
     "few1024": Scan(70, 1024, 1),
     "few2048": Scan(70, 2048, 1),
+    "dense128": Scan(4096, 128, 4, step=0.0115),
+    "two128": Scan(4000, 128, 2),
+    "odd96": Scan(32000, 96, 2),
+    "odd192": Scan(4000, 192, 3),
+    "odd384": Scan(2000, 384, 2),
+    "odd950": Scan(300, 950, 1),
+    "near2048": Scan(17, 2048, 1),
 }
+PLAIN_SCANS = ["plain128", "modes128", "odd180", "modes256", "plain512", "few1024", "few2048"]
 GEOMETRY = {"energy": 8.0, "distance": 2.0, "psize": 75e-6}
 PHOTONS_PER_PIXEL = 60
 
@@ -73,7 +82,7 @@ def write_scan(name: str, folder: Path, seed: int = 0) -> None:
     scan, side = SCANS[name], SCANS[name].side
     xp.random.seed(seed)
     index = np.arange(scan.frames)
-    spiral = 0.06 * side * np.sqrt(index) * np.exp(1j * np.pi * (3 - 5**0.5) * index)
+    spiral = scan.step * side * np.sqrt(index) * np.exp(1j * np.pi * (3 - 5**0.5) * index)
     corners = np.rint([spiral.imag, spiral.real]).astype(int)
     corners -= corners.min(axis=1, keepdims=True)
     extent = int(corners.max()) + side

@@ -10,11 +10,15 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from scans import SCANS, Config, pixel_size, prepare
+from scans import PLAIN_SCANS, SCANS, Config, pixel_size, prepare
 from timing import Timing, copy_rate, pinned_rate, time_ptyforge, time_ptypy
 
 Rows = Iterator[list[str]]
 ENGINES = ["DM", "ML"]
+ALL_ENGINES = [*ENGINES, "LSQML"]
+BETWEEN_PIXELS = {f"scans.scan.data.positions.{axis}_multiplier": 1.01 for axis in ("slow", "fast")}
+SUBPIXEL = {**BETWEEN_PIXELS, "scans.scan.subpixel": True}
+REFINED = {**SUBPIXEL, "engines.engine.position_refinement": {"method": "Gradient"}}
 
 
 class Bench:
@@ -22,6 +26,7 @@ class Bench:
         self.options = options
         self.on_gpu = options.device != "cpu"
         self.device = ""
+        self.brief = schedule(5) if self.on_gpu else {}
 
     def time(self, name: str, engine: str, settings: Config) -> Timing:
         config = prepare(name, engine, self.options.folder)
@@ -36,28 +41,25 @@ class Bench:
         yield ["Scan", "Frames × side² × modes", "DM", "ML", "DM's floor", "PtyPy DM", "PtyPy ML"]
         rate = copy_rate() if self.on_gpu else None
         for name in self.options.scans:
-            frames, side, modes = SCANS[name]
+            frames, side, modes, _ = SCANS[name]
             floor = rate and 1e3 * frames * side**2 * (24 * modes + 2) / rate
             ours = [self.time(name, engine, {}).milliseconds for engine in ENGINES]
             folder = self.options.folder
             peer = [time_ptypy(prepare(name, engine, folder), self.on_gpu) for engine in ENGINES]
             times = [f"{float(f'{each:.3g}'):g}" if each else "-" for each in [*ours, floor, *peer]]
-            yield [f"`{name}`", f"{frames} × {side}² × {modes}", *times]
+            yield [f"`{name}`", size_of(name), *times]
 
     def options_cost(self) -> Rows:
         name, scan, engine = "modes128", "scans.scan.", "engines.engine."
         data = str(self.options.folder.resolve() / f"{name}.h5")
         mask = {"file": data, "key": "mask"}
         modes = {scan + "coherence.num_probe_modes": 20, scan + "illumination.diversity": {}}
-        pixel = pixel_size(SCANS[name].side)  # keeps the positions on the same grid
-        near = {scan + "propagation": "nearfield", scan + "data.psize": pixel}
         defaults = {engine + "compute_log_likelihood": True, engine + "overlap_max_iterations": 10}
         cases: list[tuple[str, list[str], Config]] = [
             ("nothing changed", ENGINES, {}),
             ("a mask", ENGINES, {scan + "data.mask": mask}),
             ("float counts", ENGINES, {scan + "data.normalisation": {"file": data, "key": "x"}}),
             ("20 probe modes", ENGINES, modes),
-            ("near field", ENGINES, {**near, scan + "data.distance": 1e-4}),
             ("no whole frames on chip", ENGINES, {"device.kernels": "lines"}),
             ("cuFFT for the fused kernels", ENGINES, {"device.kernels": "cufft"}),
             ("DM's defaults, errors in every iteration", ["DM"], {**defaults, **schedule(1, 40)}),
@@ -74,19 +76,34 @@ class Bench:
             yield [title, *(f"{times[kind]:.3g}" if kind in times else "" for kind in ENGINES)]
 
     def positions(self) -> Rows:
-        between = {
-            f"scans.scan.data.positions.{axis}_multiplier": 1.01 for axis in ("slow", "fast")
-        }
-        cases: list[Config] = [
-            {},
-            {"scans.scan.subpixel": True},
-            {"engines.engine.position_refinement": {"method": "Gradient"}},
-        ]
-        yield ["Scan", "Engine", "Rounded", "Sub-pixel", "With `Gradient`"]
+        interpolated = {**SUBPIXEL, "scans.scan.subpixel_shift": "object"}
+        cases: list[Config] = [BETWEEN_PIXELS, SUBPIXEL, REFINED, interpolated]
+        yield ["Scan", "Engine", "Rounded", "Sub-pixel", "Refined", "Object interpolated"]
         for name in self.options.scans:
-            for engine in [*ENGINES, "LSQML"]:
-                times = [self.time(name, engine, {**between, **case}) for case in cases]
-                yield [f"`{name}`", engine, *(f"{each.milliseconds:.4g}" for each in times)]
+            for engine in ALL_ENGINES:
+                times = [self.time(name, engine, {**self.brief, **case}) for case in cases]
+                yield [f"`{name}`", engine, *(f"{each.milliseconds:.3g}" for each in times)]
+
+    def everyday(self) -> Rows:
+        """Frames, geometries and models that real scans have."""
+        slices = {"scans.scan.slices": {"count": 8, "thickness": 40e-6}}
+        varying = {"scans.scan.varying_probe": {"eigenprobes": 2, "intensity": True}}
+        sides = ["odd96", "odd180", "odd192", "odd384", "odd950"]
+        cases: list[tuple[str, str, list[str], Config]] = [
+            *((name, "", ALL_ENGINES, {}) for name in sides),
+            ("modes128", "the near field", ALL_ENGINES, near_field("modes128")),
+            ("near2048", "the near field", ALL_ENGINES, near_field("near2048")),
+            ("dense128", "sub-pixel positions", ALL_ENGINES, SUBPIXEL),
+            ("dense128", "those, and 8 slices", ["ML", "LSQML"], {**SUBPIXEL, **slices}),
+            ("two128", "2 eigenprobes", ["ML", "LSQML"], varying),
+        ]
+        yield ["Scan", "Frames × side² × modes", "With", *ALL_ENGINES]
+        for name, title, engines, settings in cases:
+            times = {kind: self.time(name, kind, {**self.brief, **settings}) for kind in engines}
+            cells = [
+                f"{times[kind].milliseconds:.3g}" if kind in times else "" for kind in ALL_ENGINES
+            ]
+            yield [f"`{name}`", size_of(name), title, *cells]
 
     def streaming(self) -> Rows:
         name, rate = "modes256", pinned_rate()
@@ -124,6 +141,21 @@ class Bench:
             yield [f"`{name}`", *(f"{figure:.2f}" for figure in figures)]
 
 
+def size_of(name: str) -> str:
+    scan = SCANS[name]
+    return f"{scan.frames} × {scan.side}² × {scan.modes}"
+
+
+def near_field(name: str) -> Config:
+    """The detector's pixel is the far field's in the object, which keeps the positions' grid."""
+    side = SCANS[name].side
+    return {
+        "scans.scan.propagation": "nearfield",
+        "scans.scan.data.psize": pixel_size(side),
+        "scans.scan.data.distance": 1e-6 * side,
+    }
+
+
 def schedule(group: int, groups: int = 4) -> Config:
     return {"engines.engine.numiter": groups * group, "engines.engine.numiter_contiguous": group}
 
@@ -132,6 +164,7 @@ TABLES = {
     "scans": Bench.scans,
     "options": Bench.options_cost,
     "positions": Bench.positions,
+    "everyday": Bench.everyday,
     "streaming": Bench.streaming,
     "overhead": Bench.overhead,
     "decoding": Bench.decoding,
@@ -141,7 +174,7 @@ TABLES = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=["scans"])
-    parser.add_argument("--scans", nargs="+", choices=SCANS, default=list(SCANS)[2:])
+    parser.add_argument("--scans", nargs="+", choices=SCANS, default=PLAIN_SCANS)
     parser.add_argument("--device", default="cuda")
     parser.add_argument(
         "--program", type=Path, default=Path(__file__).parents[1] / "build/ptyforge"

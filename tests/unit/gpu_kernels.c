@@ -1,6 +1,9 @@
 /* Every pass on every GPU route, against the CPU and against cuFFT, on random data.
- * Given a side, it only runs the kernels of that side, once and on one frame, for
- * compute-sanitizer. */
+ *
+ *     gpu_kernels [PART PARTS]   runs all shapes, or one in so many
+ *     gpu_kernels SIDE           only launches that side's kernels, on one frame, for
+ * compute-sanitizer
+ */
 #include "check.h"
 #include "random_task.h"
 
@@ -16,7 +19,7 @@
 #define NEVER_REACHED 1e9f /* as a power bound */
 #define FUSIONS (PF_NO_FUSION + 1)
 
-static pf_context context = {.threads = 8};
+static pf_context context = {.threads = 4};
 static pf_pool fetched = {.context = &context};
 static pf_gpu_list gpus;
 
@@ -287,14 +290,17 @@ int main(int count, char **words) {
     pf_gpu_enumerate(&gpus);
     if (!gpus.count || *gpus.gpus->problem)
         return SKIPPED;
-    if (count > 1)
+    if (count == 2)
         return run_briefly(strtol(words[1], NULL, 10));
-    struct CMUnitTest tests[PF_COUNT(shapes)];
+    long part = count > 2 ? strtol(words[1], NULL, 10) : 0;
+    long parts = count > 2 ? strtol(words[2], NULL, 10) : 1;
+    struct CMUnitTest tests[PF_COUNT(shapes)] = {0}; /* cmocka passes over those without a name */
     char names[PF_COUNT(shapes)][48];
-    for (int i = 0; i < PF_COUNT(shapes); i++) {
+    for (long i = part; i < PF_COUNT(shapes); i += parts) {
         snprintf(names[i], sizeof names[i], "%d² × %d × %d", shapes[i].side, shapes[i].probe_modes,
                  shapes[i].object_modes);
-        tests[i] = (struct CMUnitTest){names[i], test_shape, .initial_state = (void *)&shapes[i]};
+        tests[i / parts] =
+            (struct CMUnitTest){names[i], test_shape, .initial_state = (void *)&shapes[i]};
     }
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -7,7 +7,6 @@
 
 #include "base/random.h"
 #include "kernels/cpu/cpu.h"
-#include "kernels/cuda/gpu.h"
 
 #include <string.h>
 
@@ -162,13 +161,9 @@ static void hundreds_of_frames_may_touch_one_pixel(void **state) {
 }
 
 int main(int count, char **words) {
-    pf_gpu_list gpus;
-    bool on_gpu = count > 1 && strcmp(words[1], "cuda") == 0;
-    if (on_gpu)
-        pf_gpu_enumerate(&gpus);
-    if (on_gpu && (!gpus.count || *gpus.gpus->problem))
+    device = open_named_device(&context, count > 1 ? words[1] : "cpu");
+    if (!device)
         return SKIPPED;
-    device = on_gpu ? pf_gpu_open(&context, &gpus, 0) : pf_cpu_open(&context);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(scatter_is_the_adjoint_of_gather),
         cmocka_unit_test(hundreds_of_frames_may_touch_one_pixel),

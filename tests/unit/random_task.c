@@ -1,8 +1,12 @@
 #include "random_task.h"
 
 #include "base/random.h"
+#include "kernels/cpu/cpu.h"
+#include "kernels/cuda/gpu.h"
 #include "kernels/pixel.h"
 #include "kernels/probe_table.h"
+
+#include <string.h>
 
 /* Uniform noise about a mean; about a chirp of that modulus, if it has a side. */
 static pf_complex *random_field(pf_device *device, pf_random *random, int64_t size, float mean,
@@ -282,4 +286,12 @@ double total_of(const random_task *from, int row) {
     for (int64_t i = 0; i < frames; i++)
         total += sums[i];
     return total;
+}
+
+pf_device *open_named_device(pf_context *context, const char *name) {
+    if (strcmp(name, "cuda") != 0)
+        return pf_cpu_open(context);
+    pf_gpu_list gpus;
+    pf_gpu_enumerate(&gpus);
+    return gpus.count && !*gpus.gpus->problem ? pf_gpu_open(context, &gpus, 0) : NULL;
 }

@@ -42,3 +42,6 @@ void run_pass(const random_task *on, pf_pass pass);
 /* Copies device memory to the host. */
 void *fetch(const random_task *from, pf_pool *pool, const void *data, int64_t bytes);
 double total_of(const random_task *from, int row);
+
+/* Opens the CPU, or the first GPU for "cuda". Returns NULL if that is not usable. */
+pf_device *open_named_device(pf_context *context, const char *name);

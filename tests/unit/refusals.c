@@ -3,7 +3,6 @@
 #include "random_task.h"
 
 #include "kernels/cpu/cpu.h"
-#include "kernels/cuda/gpu.h"
 
 static pf_context context = {.threads = 1};
 static pf_device *device;
@@ -117,13 +116,9 @@ static void an_unknown_pass_or_a_projection_with_a_background_fails(void **state
 }
 
 int main(int count, char **words) {
-    static pf_gpu_list gpus;
-    bool on_gpu = count > 1 && strcmp(words[1], "cuda") == 0;
-    if (on_gpu)
-        pf_gpu_enumerate(&gpus);
-    if (on_gpu && (!gpus.count || *gpus.gpus->problem))
+    device = open_named_device(&context, count > 1 ? words[1] : "cpu");
+    if (!device)
         return SKIPPED;
-    device = on_gpu ? pf_gpu_open(&context, &gpus, 0) : pf_cpu_open(&context);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_field_operation_writes_its_result_and_no_other_is_taken),
         cmocka_unit_test(every_reduction_has_a_value_and_no_other_is_taken),
