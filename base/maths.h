@@ -64,6 +64,11 @@ PF_INLINE float pf_dot(pf_complex a, pf_complex b) {
     return a.re * b.re + a.im * b.im;
 }
 
+/* The same, in double precision. */
+PF_INLINE double pf_wide_dot(pf_complex a, pf_complex b) {
+    return (double)a.re * b.re + (double)a.im * b.im;
+}
+
 PF_INLINE float pf_norm(pf_complex a) {
     return pf_dot(a, a);
 }

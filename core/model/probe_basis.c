@@ -1,7 +1,5 @@
 #include "core/model/probe_basis.h"
 
-#include "kernels/field_op.h"
-
 #include <string.h>
 
 enum { JACOBI_SWEEPS = 8 };

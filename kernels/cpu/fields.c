@@ -1,6 +1,8 @@
 /* Operations on whole fields, a row at a time. */
 #include "kernels/cpu/fields.h"
 
+#include "kernels/field_pixel.h"
+
 enum { STRIPES = 256, LANES = 4 };
 /* Waking the other threads costs more than they would save on a field smaller than this. */
 enum { MIN_PARALLEL_PIXELS = 1 << 16 };

@@ -3,6 +3,8 @@
  * pixel. */
 #include "kernels/cpu/patches.h"
 
+#include "kernels/field_pixel.h"
+
 #include "kernels/cpu/fields.h"
 #include "kernels/pixel.h"
 

@@ -2,6 +2,7 @@
 #include "kernels/cuda/fields.h"
 
 #include "kernels/cuda/launch.cuh"
+#include "kernels/field_pixel.h"
 #include <stdlib.h>
 
 namespace {

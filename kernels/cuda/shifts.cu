@@ -1,6 +1,7 @@
 #include "kernels/cuda/shifts.h"
 
 #include "kernels/cuda/launch.cuh"
+#include "kernels/field_pixel.h"
 
 namespace {
 
