@@ -11,6 +11,8 @@
 #define BAD_PIXEL_CONTRAST 4.0
 /* It is also wrong by this share of its amplitude. A small error shows in any very bright pixel. */
 #define BAD_PIXEL_ERROR 0.03
+/* A bright pixel has this share of the intensity at which the typical photon lands. */
+#define BRIGHT 0.25
 enum { MIN_FRAMES = 32, MAX_FRAMES = 128, TILES = 8, REACH = 2 };
 
 static pf_score total_score(pf_comm *comm, double gain, double parameters, double curvature) {
@@ -175,6 +177,22 @@ static pf_score score_background(const pixel_sums *sums, int64_t side) {
     return score;
 }
 
+static pixel_sums add_up_bright_pixels(const pixel_sums *sums, int64_t area) {
+    double light = 0, squares = 0;
+    for (const pixel_sums *pixel = sums; pixel < sums + area; pixel++) {
+        light += pixel->intensity;
+        squares += pixel->intensity * pixel->intensity / fmax(pixel->frames, 1);
+    }
+    pixel_sums total = {0};
+    for (const pixel_sums *pixel = sums; pixel < sums + area; pixel++)
+        if (pixel->intensity > BRIGHT * squares / light * pixel->frames) {
+            total.frames += pixel->frames;
+            total.misfit += pixel->misfit;
+            total.slope += pixel->slope;
+        }
+    return total;
+}
+
 pf_pixel_scores pf_score_pixels(pf_forward *model, const pf_likelihood *likelihood, pf_pool *pool) {
     const pf_dataset *data = model->data;
     int64_t frames = data->arrived_frames, side = data->preprocessing.side;
@@ -186,8 +204,9 @@ pf_pixel_scores pf_score_pixels(pf_forward *model, const pf_likelihood *likeliho
     if (!pf_check_all_ranks(data->comm) || !sums || !terms || !bad_pixels)
         return (pf_pixel_scores){0};
     sum_over_frames(model, likelihood, stride, sums, terms);
+    pixel_sums bright = add_up_bright_pixels(sums, data->area);
     pf_pixel_scores scores = {score_background(sums, side), find_bad_pixels(sums, side, bad_pixels),
-                              bad_pixels};
+                              bright.misfit / bright.frames, bright.slope < 0, bad_pixels};
     double to_all_frames = (double)frames / (double)pf_ceil_div(frames, stride);
     scores.background.gain *= to_all_frames;
     scores.background.parameters *= to_all_frames;

@@ -25,6 +25,10 @@ pf_score pf_score_fluxes(pf_problem *problem, const pf_likelihood *likelihood);
 typedef struct {
     pf_score background; /* a smooth one; the size is its mean, in photons */
     pf_score mask;       /* the size is the number of bad pixels */
+    /* Of the pixels that hold most of the light: the mean misfit of one, and whether the model
+     * would be better there if it were brighter. */
+    double bright_misfit;
+    bool bright_pixels_lack_light;
     int64_t *bad_pixels; /* in the rolled frame; NULL after a failure */
 } pf_pixel_scores;
 

@@ -9,6 +9,9 @@
 /* It is worth the time if it is this share of the misfit. Where noise swamps the misfit, the size
  * of the change decides instead. */
 #define MIN_SHARE 0.005
+/* The object's finest detail has taken up most of a background, so one step shows a tenth of it at
+ * best. */
+#define MIN_BACKGROUND_SHARE 0.001
 #define MIN_MOVE 0.05 /* pixels */
 /* The object and the probe have adapted to a wrong scale, so one step shows a hundredth of it. A
  * right scan shows up to 0.004, as a stretched object is a little easier to fit. */
@@ -63,8 +66,14 @@ static void examine_pixels(const examination *of, pf_forward *model,
     pf_pixel_scores scores = pf_score_pixels(model, likelihood, &scratch);
     pf_shape_pipeline(model, model->pipeline.device, had_background);
     if (wanted & 1U << PF_FITS_BACKGROUND)
-        note(of, PF_FITS_BACKGROUND, scores.background, false,
+        note(of, PF_FITS_BACKGROUND, scores.background,
+             scores.background.gain > MIN_BACKGROUND_SHARE * of->fit.misfit,
              pf_format(of->pool, "adding %.2g photons to a pixel", scores.background.size));
+    /* Either fills the minima of the frames. But missing modes spoil the brightest pixels most,
+     * where a background hardly shows; if it does, the model is too bright there, so as to scatter
+     * more. */
+    of->diagnosis->suggests_modes |=
+        scores.bright_misfit > pf_misfit_of_a_pixel(of->fit) && scores.bright_pixels_lack_light;
     if (wanted & 1U << PF_MASKS_PIXELS && scores.mask.size > 0 &&
         scores.mask.size <= MAX_BAD_SHARE * (double)model->data->area) {
         list_bad_pixels(of, model, &scores);

@@ -14,6 +14,7 @@ typedef struct {
 
 typedef struct {
     pf_finding of[PF_AMENDMENTS];
+    bool suggests_modes;  /* more than a background, with which they are easily confused */
     pf_value *bad_pixels; /* a list, as an engine's `mask_pixels` takes it */
 } pf_diagnosis;
 

@@ -137,18 +137,29 @@ static int64_t next_modes(const review *of) {
     return may_need_more && modes < most ? PF_MIN(modes + MODES_AT_ONCE, most) : 0;
 }
 
+static bool has_settled(const pf_stage *stage) {
+    return stage->has_ended || stage->progress < CRAWLING;
+}
+
 static void adopt_findings(review *of) {
     const pf_stage *stage = of->stage;
-    const pf_finding *findings = of->diagnosis.of;
+    pf_finding *findings = of->diagnosis.of;
     of->diagnosis.bad_pixels = pf_put(of->pool, NULL, NULL, PF_LIST);
     for (int i = 0; i < stage->experiment->problem_count; i++)
         pf_diagnose(&stage->engines[i], stage->fits, open_questions(of), of->pool, &of->diagnosis);
+    pf_finding *background = &findings[PF_FITS_BACKGROUND];
+    if (background->supported && of->diagnosis.suggests_modes && next_modes(of)) {
+        background->supported = false;
+        background->evidence = "the brightest pixels fit worst, which points to missing modes";
+    }
     double most = 0;
     for (pf_amendment amendment = 0; amendment < PF_ADDS_MODES; amendment++)
         most = fmax(most, findings[amendment].supported ? findings[amendment].share : 0);
     for (pf_amendment amendment = 0; amendment < PF_ADDS_MODES; amendment++) {
         const pf_finding *found = &findings[amendment];
-        double least = fmax(MINOR * most, stage->has_ended ? 0 : stage->progress);
+        /* A background gains far more than its test shows, and must be tried before modes are. */
+        bool is_overdue = amendment == PF_FITS_BACKGROUND ? has_settled(stage) : stage->has_ended;
+        double least = fmax(MINOR * most, is_overdue ? 0 : stage->progress);
         bool adopts = found->supported && found->share >= least;
         of->adopted |= adopts << amendment;
         if (found->evidence)
@@ -177,8 +188,7 @@ static void adopt_modes(review *of, int64_t wanted) {
 
 static void choose_amendments(review *of) {
     adopt_findings(of);
-    bool has_settled = of->stage->has_ended || of->stage->progress < CRAWLING;
-    int64_t modes = !of->adopted && has_settled ? next_modes(of) : 0;
+    int64_t modes = !of->adopted && has_settled(of->stage) ? next_modes(of) : 0;
     if (modes)
         adopt_modes(of, modes);
 }

@@ -97,6 +97,7 @@ def test_each_trouble_is_found_and_mended(trouble, decision, either_device):
     assert decisions(plain.log) == set() and misfit(plain) > 1.5
     found = reconstruct(scan.job(), either_device, {"recipe.max_iterations": 300})
     assert decision in decisions(found.log)
+    assert not {"fitting a background", "adding probe modes"} <= decisions(found.log)
     assert misfit(found) < 1.1 and "warning" not in found.log
     if trouble == "positions":
         assert scan.misplacement(found) < 0.1 * scan.misplacement(plain)
