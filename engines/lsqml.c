@@ -6,7 +6,7 @@
  * (Nesterov's, from one iteration to the next) would pile up. */
 #include "core/model/exit_waves.h"
 #include "core/model/halo.h"
-#include "core/model/inner_products.h"
+#include "core/model/least_squares_step.h"
 #include "core/model/penalties.h"
 #include "core/model/slices.h"
 #include "core/model/vector.h"
@@ -65,10 +65,6 @@ static void apply_momentum(pf_unknown *unknown, double momentum) {
     pf_copy(&unknown->work[EARLIER], &unknown->previous);
 }
 
-static double damping_of(const pf_engine *engine, const pf_unknown *unknown) {
-    return engine->config->lsqml.wavefield_damping * unknown->peak_illumination;
-}
-
 static unsigned stepped_probes(const pf_engine *engine) {
     return pf_updates_probes(engine) ? PF_PROBES : 0;
 }
@@ -78,30 +74,21 @@ static unsigned stepped_probes(const pf_engine *engine) {
 static void measure_steps(const pf_engine *engine) {
     pf_products batch = {0};
     PF_EACH_UNKNOWN (unknown, engine->problem, PF_OBJECTS | stepped_probes(engine))
-        pf_add_step_products(&batch, unknown, damping_of(engine, unknown));
+        pf_add_step_products(&batch, unknown, engine->config->lsqml.wavefield_damping);
     pf_defer_products(&batch);
     PF_EACH_UNKNOWN (object, engine->problem, PF_OBJECTS)
         pf_halo_spread(&object->gradient, object->illumination);
     pf_settle(engine->problem->comm);
 }
 
-/* A share of the step along d = g / (illumination + damping) that lowers ‖χ − (its change of the
- * waves)‖² most, where χ is the waves' residual. Each slice of a thick object would remove all of χ
- * by itself, so they divide the step among them. The slices behind may also amplify a change. */
-static pf_scaled_step least_squares_step(const pf_engine *engine, const pf_unknown *unknown,
-                                         double amplification) {
+/* Each slice of a thick object would remove all of the waves' residual by itself, so they divide
+ * the step among them. The slices behind may also amplify a change. */
+static void take_step(const pf_engine *engine, pf_field *out, const pf_field *from,
+                      const pf_unknown *unknown, double amplification) {
     const pf_lsqml_config *config = &engine->config->lsqml;
     double share = config->step / (1 + (double)engine->iteration / config->step_half_life) /
                    ((double)pf_illumination_planes(&unknown->space) * amplification);
-    double length = unknown->step_denominator == 0
-                        ? 0
-                        : -share * unknown->step_numerator / unknown->step_denominator;
-    return (pf_scaled_step){&unknown->gradient,
-                            unknown->illumination,
-                            length,
-                            1,
-                            damping_of(engine, unknown),
-                            .is_spread = unknown->role == PF_OBJECT};
+    pf_take_least_squares_step(out, from, unknown, config->wavefield_damping, share);
 }
 
 static double find_amplification(const pf_problem *problem) {
@@ -114,11 +101,9 @@ static double find_amplification(const pf_problem *problem) {
 static void take_steps(pf_engine *engine, const pf_likelihood *likelihood, double amplification) {
     measure_steps(engine);
     PF_EACH_UNKNOWN (object, engine->problem, PF_OBJECTS)
-        pf_take_scaled_step(&object->value, &object->value,
-                            least_squares_step(engine, object, amplification));
+        take_step(engine, &object->value, &object->value, object, amplification);
     PF_EACH_UNKNOWN (probe, engine->problem, stepped_probes(engine)) {
-        pf_take_scaled_step(&probe->gradient, NULL,
-                            least_squares_step(engine, probe, amplification));
+        take_step(engine, &probe->gradient, NULL, probe, amplification);
         pf_apply_support(probe, &probe->gradient, pf_support_of(engine));
         pf_axpby(&probe->value, 1, &probe->value, 1, &probe->gradient);
     }
@@ -138,12 +123,12 @@ static void find_gradients(const pf_engine *engine, const pf_likelihood *likelih
         *amplification = find_amplification(problem);
     PF_EACH_UNKNOWN (object, problem, PF_OBJECTS) {
         pf_add_penalty_gradient(object, likelihood, 1.0 / pf_minibatch_count(problem), true);
-        pf_add_peak_illumination(&peaks, object);
+        pf_add_step_peak(&peaks, object);
     }
     pf_send_products_ahead(&peaks);
     pf_finish_gradient(problem, likelihood, minibatch, true);
     PF_EACH_UNKNOWN (probe, problem, stepped_probes(engine))
-        pf_add_peak_illumination(&peaks, probe);
+        pf_add_step_peak(&peaks, probe);
     pf_defer_products(&peaks);
 }
 

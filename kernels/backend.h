@@ -122,6 +122,10 @@ typedef struct {
     /* Writes each frame's Σ conj(O) wave for its first `modes` probe modes, laid out like the
      * model's stack of probes. */
     void (*store_probe_terms)(pf_plan *plan, const pf_task *task, int modes, pf_complex *terms);
+    /* Adds Σ conj(O) wave for the first probe mode to each plane of the pass's `basis_gradient`,
+     * with the frames' weights for that plane. This is the adjoint of PF_VARY_PROBE by the basis.
+     */
+    void (*add_to_basis)(pf_plan *plan, const pf_task *task);
     /* Interpolation of patches from a field, and its adjoint; see kernels/patch.h. */
     void (*gather)(pf_plan *plan, const pf_patch_op *op);
     void (*scatter)(pf_plan *plan, const pf_patch_op *op);
@@ -138,6 +142,10 @@ typedef struct {
     /* Runs up to PF_MAX_REDUCTIONS reductions and waits for them. `results` is in host memory. A
      * reduction over no rows gives 0, and after a failure the results are NaN. */
     void (*reduce)(pf_device *device, int count, const pf_reduction *reductions, double *results);
+    /* PF_SCALED_STEP, with s times PF_PEAK_ILLUMINATION as its damping, and t times the ratio of
+     * PF_STEP_NUMERATOR to PF_STEP_DENOMINATOR as its length. The three reductions stay on the
+     * device. A back end whose waits cost nothing leaves this NULL. */
+    void (*take_least_squares_step)(pf_device *device, const pf_field_op *op);
 } pf_backend;
 
 /* A back end's own device struct has this as its first member. */

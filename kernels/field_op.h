@@ -64,10 +64,6 @@ typedef enum {
      * frame's probe from the modes a, which lie one below the other, and the `summed_planes`
      * square planes of a basis b. */
     PF_VARY_PROBE,
-    /* Plane k of out = a + Σ weights[j][k] b[j], over `summed_planes` frames in their order. This
-     * is the adjoint of PF_VARY_PROBE by the basis, where b is a stack of gradients by the probe.
-     */
-    PF_ADD_WEIGHTED,
     /* out = a + the gradient of the penalties of kernels/penalty.h at the slices b. */
     PF_ADD_PENALTY_GRADIENT,
     /* out = the readings of the propagated waves s a; see kernels/detector_pixel.h. For a line
@@ -149,8 +145,7 @@ typedef struct {
 /* The frames' weights for the basis of a varying probe. */
 typedef struct {
     const float *values;
-    int64_t per_frame;    /* the weights from one frame's first to the next frame's */
-    int64_t probe_stride; /* PF_ADD_WEIGHTED: the elements of b from one frame to the next */
+    int64_t per_frame; /* the weights from one frame's first to the next frame's */
 } pf_weights;
 
 /* The operands of one operation. Each kind reads only those that its formula names. */
@@ -168,7 +163,7 @@ typedef struct {
     pf_range summed;                /* reductions: the rows to cover, which leave out a halo */
     /* 0 if all planes have the same illumination. Slices each have their own, this far apart. */
     int64_t illumination_stride;
-    pf_weights weights;           /* PF_VARY_PROBE, PF_ADD_WEIGHTED */
+    pf_weights weights;           /* PF_VARY_PROBE */
     pf_penalty_weights penalties; /* the kinds that name a penalty */
     pf_readout readout;           /* PF_READ_OUT, PF_APPLY_FACTORS */
 } pf_field_op;

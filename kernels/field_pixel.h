@@ -75,8 +75,6 @@ PF_INLINE float pf_inverse_or_zero(float value) {
     return value > 1e-30f ? 1 / value : 0;
 }
 
-enum { PF_LONG_RUN = 32 };
-
 /* Returns sum + weight b. On a GPU the fused operations are explicit, so that a frame rounds alike
  * wherever it falls in an unrolled loop. */
 PF_INLINE pf_complex pf_add_scaled(pf_complex sum, float weight, pf_complex b) {
@@ -87,26 +85,32 @@ PF_INLINE pf_complex pf_add_scaled(pf_complex sum, float weight, pf_complex b) {
 #endif
 }
 
-/* sum + Σ weights[i · weight_stride] b[i · stride], over the `summed_planes` values of i. NULL
- * stands for weights of 1. It loads `run` terms before it adds any, so that their loads overlap. */
-PF_INLINE pf_complex pf_add_weighted(const pf_field_op *op, pf_complex sum, const float *weights,
-                                     int64_t weight_stride, const pf_complex *b, int64_t stride,
-                                     int run) {
-    int64_t i = 0;
-    for (; run > 1 && i + run <= op->summed_planes; i += run) {
-        pf_complex terms[PF_LONG_RUN];
-        float factors[PF_LONG_RUN];
+/* PF_ADD_PLANES. It loads a run of terms before it adds any, so that their loads overlap. */
+PF_INLINE pf_complex pf_planes_added(const pf_field_op *op, int64_t flat) {
+    enum { RUN = 32 };
+    pf_complex sum = op->a[flat];
+    int64_t area = op->rows * op->columns, plane = 0;
+    for (; plane + RUN <= op->summed_planes; plane += RUN) {
+        pf_complex terms[RUN];
         PF_UNROLL
-        for (int k = 0; k < run; k++) {
-            terms[k] = b[(i + k) * stride];
-            factors[k] = weights ? weights[(i + k) * weight_stride] : 1;
-        }
+        for (int k = 0; k < RUN; k++)
+            terms[k] = op->b[(plane + k) * area + flat];
         PF_UNROLL
-        for (int k = 0; k < run; k++)
-            sum = pf_add_scaled(sum, factors[k], terms[k]);
+        for (int k = 0; k < RUN; k++)
+            sum = pf_add(sum, terms[k]);
     }
-    for (; i < op->summed_planes; i++)
-        sum = pf_add_scaled(sum, weights ? weights[i * weight_stride] : 1, b[i * stride]);
+    for (; plane < op->summed_planes; plane++)
+        sum = pf_add(sum, op->b[plane * area + flat]);
+    return sum;
+}
+
+/* PF_VARY_PROBE for one frame. */
+PF_INLINE pf_complex pf_varied(const pf_field_op *op, int64_t frame, int64_t flat) {
+    const float *weights = op->weights.values + frame * op->weights.per_frame;
+    int64_t area = op->columns * op->columns;
+    pf_complex sum = op->a[flat];
+    for (int64_t k = 0; flat < area && k < op->summed_planes; k++)
+        sum = pf_add_scaled(sum, weights[k], op->b[k * area + flat]);
     return sum;
 }
 
@@ -195,8 +199,7 @@ PF_INLINE pf_complex pf_mapped(pf_map_kind kind, const pf_field_op *op, int64_t 
     case PF_ADD_ILLUMINATED:
         return pf_mix(1, op->a[at], (float)op->s * pf_illumination_at(op, plane, flat), op->b[at]);
     case PF_ADD_PLANES:
-        return pf_add_weighted(op, op->a[flat], NULL, 0, op->b + flat, op->rows * op->columns,
-                               PF_LONG_RUN);
+        return pf_planes_added(op, flat);
     case PF_COARSEN:
         return pf_cell_sum(op, y, x);
     case PF_ADD_PHASE:
@@ -212,13 +215,7 @@ PF_INLINE pf_complex pf_mapped(pf_map_kind kind, const pf_field_op *op, int64_t 
         return pf_mul(pf_make(op->a[at].re, op->a[at].im),
                       pf_make(op->b[flat].re, (float)op->s * op->b[flat].im));
     case PF_VARY_PROBE:
-        if (flat >= op->columns * op->columns)
-            return op->a[flat];
-        return pf_add_weighted(op, op->a[flat], op->weights.values + plane * op->weights.per_frame,
-                               1, op->b + flat, op->columns * op->columns, 1);
-    case PF_ADD_WEIGHTED:
-        return pf_add_weighted(op, op->a[at], op->weights.values + plane, op->weights.per_frame,
-                               op->b + flat, op->weights.probe_stride, PF_LONG_RUN);
+        return pf_varied(op, plane, flat);
     case PF_ADD_PENALTY_GRADIENT:
         return pf_add(op->a[at], pf_penalty_of(op, op->b + at, plane).gradient);
     case PF_READ_OUT:

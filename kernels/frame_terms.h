@@ -64,6 +64,14 @@ PF_PIXEL void pf_position_terms(pf_complex object, pf_complex along_y, pf_comple
     }
 }
 
+/* One pixel's terms by the weight of a plane of the basis. */
+PF_PIXEL void pf_weight_terms(pf_complex plane, pf_complex object, pf_complex residual,
+                              float *terms) {
+    pf_complex wave = pf_mul(plane, object);
+    terms[PF_WEIGHT_SLOPE] = pf_dot(wave, residual);
+    terms[PF_WEIGHT_NORM] = pf_norm(wave);
+}
+
 /* Compares pixel (y, x) of a frame's reading with its count. */
 PF_PIXEL pf_detection pf_compare_reading(pf_pass_kind kind, const pf_task *task, int64_t frame,
                                          int y, int x) {
@@ -117,10 +125,8 @@ PF_PIXEL void pf_frame_terms_at(pf_frame_terms_kind kind, const pf_task *task, i
     const pf_complex *object = model->object + row.object + x;
     pf_complex residual = pf_fetch(task->block.waves + row.wave + x);
     if (kind == PF_BY_WEIGHT) {
-        pf_complex wave =
-            pf_mul(pf_fetch(model->variation.basis + row.probe + x), pf_fetch(object));
-        terms[PF_WEIGHT_SLOPE] = pf_dot(wave, residual);
-        terms[PF_WEIGHT_NORM] = pf_norm(wave);
+        pf_weight_terms(pf_fetch(model->variation.basis + row.probe + x), pf_fetch(object),
+                        residual, terms);
         return;
     }
     pf_complex probe = pf_fetch(model->probe + row.probe + x);

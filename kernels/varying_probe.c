@@ -38,17 +38,6 @@ pf_task pf_with_varied_probes(const pf_pipeline *pipeline, const pf_task *task) 
 
 void pf_add_variation_gradients(const pf_pipeline *pipeline, const pf_task *task) {
     const pf_backend *backend = pipeline->device->backend;
-    const pf_model *model = &task->model;
-    const pf_variation *variation = &model->variation;
-    pf_field_op op = {variation->planes,
-                      model->side,
-                      model->side,
-                      task->pass.basis_gradient,
-                      task->pass.basis_gradient,
-                      task->pass.probe_gradients,
-                      .summed_planes = task->block.count,
-                      .weights = {variation->weights, variation->planes, model->probe_stride}};
-    backend->store_probe_terms(pipeline->plan, task, 1, task->pass.probe_gradients);
-    backend->map(pipeline->device, PF_ADD_WEIGHTED, &op);
+    backend->add_to_basis(pipeline->plan, task);
     backend->sum_frames(pipeline->plan, task, (pf_frame_terms){PF_BY_WEIGHT, PF_SUM_ROWS});
 }

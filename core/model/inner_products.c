@@ -62,14 +62,6 @@ void pf_add_del2_product(pf_products *batch, double *total, double weight, pf_fi
     pf_add_reduction(batch, total, weight, PF_DEL2_PRODUCT, x, (pf_field_op){.b = y->data});
 }
 
-void pf_add_step_products(pf_products *batch, pf_unknown *unknown, double damping) {
-    pf_field_op op = {.illumination = unknown->illumination, .s = damping};
-    unknown->step_numerator = unknown->step_denominator = 0;
-    pf_add_reduction(batch, &unknown->step_numerator, 1, PF_STEP_NUMERATOR, &unknown->gradient, op);
-    pf_add_reduction(batch, &unknown->step_denominator, 1, PF_STEP_DENOMINATOR, &unknown->gradient,
-                     op);
-}
-
 double pf_squared_norm(const pf_field *x) {
     pf_products batch = {0};
     double norm = 0;

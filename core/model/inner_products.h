@@ -33,10 +33,6 @@ void pf_add_squared_distance(pf_products *batch, double *total, const pf_field *
 void pf_add_del2_product(pf_products *batch, double *total, double weight, pf_field *x,
                          pf_field *y);
 
-/* With g the unknown's gradient and d = g / (Λ + damping): sets its `step_numerator` to ⟨g, d⟩ and
- * its `step_denominator` to ⟨d, Λ d⟩, whose ratio is the least-squares step along d. */
-void pf_add_step_products(pf_products *batch, pf_unknown *unknown, double damping);
-
 /* `weight` times any reduction of kernels/field_op.h, with x as its operand a. */
 void pf_add_reduction(pf_products *batch, double *total, double weight, pf_reduce_kind kind,
                       const pf_field *x, pf_field_op op);

@@ -69,7 +69,7 @@ typedef struct pf_unknown {
     pf_field previous;   /* the value when this iteration began */
     pf_field gradient;   /* by the conjugate of the value; for projections, a numerator instead */
     float *illumination; /* (rows, columns): Σ |P|² over an object, Σ |O|² over a probe */
-    double peak_illumination; /* its greatest pixel, from pf_defer_peak_illumination() */
+    double peak_illumination; /* its greatest pixel, from pf_add_peak_illumination() */
     double step_numerator, step_denominator; /* from pf_add_step_products() */
     int work_count;
     pf_field work[PF_MAX_WORK_FIELDS]; /* the present engine says what these hold */

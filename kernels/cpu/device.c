@@ -201,6 +201,7 @@ const pf_backend pf_cpu_backend = {
     .add_to_object = pf_cpu_add_to_object,
     .add_to_probe = pf_cpu_add_to_probe,
     .take_probe_sum = pf_cpu_take_probe_sum,
+    .add_to_basis = pf_cpu_add_to_basis,
     .store_probe_terms = pf_cpu_store_probe_terms,
     .gather = pf_cpu_gather,
     .scatter = pf_cpu_scatter,

@@ -141,6 +141,32 @@ void pf_cpu_store_probe_terms(pf_plan *plan, const pf_task *task, int modes, pf_
         store_probe_terms_of(task, frame, modes, terms);
 }
 
+PF_VECTORIZED static void add_to_basis_row(const pf_task *task, int y) {
+    const pf_model *model = &task->model;
+    int64_t side = model->side, planes = model->variation.planes;
+    for (int64_t frame = 0; frame < task->block.count; frame++)
+        for (int mode = 0; mode < model->object_modes; mode++) {
+            pf_row row = pf_row_at(task, frame, mode, y);
+            const pf_complex *object = model->object + row.object;
+            const pf_complex *wave = task->block.waves + row.wave;
+            for (int64_t plane = 0; plane < planes; plane++) {
+                float weight = model->variation.weights[frame * planes + plane];
+                pf_complex *out = task->pass.basis_gradient + (plane * side + y) * side;
+                PF_INDEPENDENT
+                for (int64_t x = 0; x < side; x++)
+                    out[x] = pf_mix(1, out[x], weight, pf_conj_mul(object[x], wave[x]));
+            }
+        }
+}
+
+void pf_cpu_add_to_basis(pf_plan *plan, const pf_task *task) {
+    if (!pf_ok(plan->device->pool.context))
+        return;
+#pragma omp parallel for num_threads(plan->spec.threads)
+    for (int y = 0; y < task->model.side; y++)
+        add_to_basis_row(task, y);
+}
+
 /* The terms are summed down the columns first, which vectorizes. */
 PF_INLINE void sum_frame(pf_frame_terms_kind kind, const pf_plan *plan, pf_task task,
                          pf_frame_terms request, int64_t frame, int plane) {

@@ -6,6 +6,7 @@
 
 #include "base/process.h"
 #include "base/text.h"
+#include "kernels/cuda/basis_sums.h"
 #include "kernels/cuda/fields.h"
 #include "kernels/cuda/frame_sums.h"
 #include "kernels/cuda/object_sums.h"
@@ -51,6 +52,7 @@ static void close_device(pf_device *device) {
     for (int queue = 0; queue < PF_QUEUES; queue++)
         if (cuda(device)->streams[queue])
             cudaStreamDestroy(cuda(device)->streams[queue]);
+    cudaFree(cuda(device)->step_partials);
     leave(device);
 }
 
@@ -137,6 +139,7 @@ static const pf_backend backend = {
     .add_to_object = pf_cuda_add_to_object,
     .add_to_probe = pf_cuda_add_to_probe,
     .take_probe_sum = pf_cuda_take_probe_sum,
+    .add_to_basis = pf_cuda_add_to_basis,
     .store_probe_terms = pf_cuda_store_probe_terms,
     .gather = pf_cuda_gather,
     .scatter = pf_cuda_scatter,
@@ -147,6 +150,7 @@ static const pf_backend backend = {
     .transform = pf_cuda_transform,
     .map = pf_cuda_map,
     .reduce = pf_cuda_reduce,
+    .take_least_squares_step = pf_cuda_take_least_squares_step,
 };
 
 const pf_backend *pf_gpu_backend(void) {
@@ -198,8 +202,10 @@ pf_device *pf_gpu_open(pf_context *context, pf_gpu_list *list, int index) {
         pf_cuda_check(own, cudaStreamCreateWithFlags(&own->streams[queue], cudaStreamNonBlocking),
                       "making a stream");
 
-    own->partials =
-        pf_device_alloc(device, PF_ON_HOST, sizeof(double) * PF_MAX_REDUCTIONS * PF_MAX_PARTIALS);
+    int64_t bytes = sizeof(double) * PF_MAX_REDUCTIONS * PF_MAX_PARTIALS;
+    own->partials = pf_device_alloc(device, PF_ON_HOST, bytes);
+    /* Like the context's own memory, this is outside the plan and its limit. */
+    own->step_partials = allocate(device, PF_ON_DEVICE, bytes);
     return device;
 }
 

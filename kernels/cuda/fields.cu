@@ -3,7 +3,6 @@
 
 #include "kernels/cuda/launch.cuh"
 #include "kernels/field_pixel.h"
-#include <stdlib.h>
 
 namespace {
 
@@ -51,7 +50,7 @@ PF_DEVICE void for_each_pixel(const pf_field_op &op, pf_range rows, Value value,
 }
 
 template <pf_map_kind Kind>
-__global__ void __launch_bounds__(THREADS) map(const __grid_constant__ pf_field_op op) {
+PF_DEVICE void store_mapped(const pf_field_op &op) {
     if constexpr (Kind == PF_ADD_REALS || Kind == PF_INTENSITY)
         for_each_pixel<true>(
             op, {0, op.rows},
@@ -62,6 +61,11 @@ __global__ void __launch_bounds__(THREADS) map(const __grid_constant__ pf_field_
             op, {0, op.rows},
             [&](int64_t plane, int64_t y, int64_t x) { return pf_mapped(Kind, &op, plane, y, x); },
             [&](int64_t at, pf_complex value) { op.out[at] = value; });
+}
+
+template <pf_map_kind Kind>
+__global__ void __launch_bounds__(THREADS) map(const __grid_constant__ pf_field_op op) {
+    store_mapped<Kind>(op);
 }
 
 // Each pixel of these kinds is a long sum, which is work enough for a thread.
@@ -75,8 +79,7 @@ __global__ void __launch_bounds__(WIDTH) map_sums(const __grid_constant__ pf_fie
 
 // The reductions `Kinds` have the same operands, and share one reading of them.
 template <pf_reduce_kind... Kinds>
-__global__ void __launch_bounds__(THREADS, 4)
-    reduce(const __grid_constant__ pf_field_op op, double *partials) {
+PF_DEVICE void store_partials(const pf_field_op &op, double *partials) {
     constexpr int COUNT = sizeof...(Kinds);
     constexpr pf_reduce_kind ALL[] = {Kinds...}, FIRST = ALL[0];
     __shared__ double of_warps[COUNT][THREADS / WARP];
@@ -100,10 +103,43 @@ __global__ void __launch_bounds__(THREADS, 4)
     }
 }
 
+template <pf_reduce_kind... Kinds>
+__global__ void __launch_bounds__(THREADS, 4)
+    reduce(const __grid_constant__ pf_field_op op, double *partials) {
+    store_partials<Kinds...>(op, partials);
+}
+
+// The kernels of a least-squares step have one grid, and leave each other these partial results.
+enum { PEAKS, NUMERATORS, DENOMINATORS };
+
+// Every warp finishes such a result for itself.
+template <pf_reduce_kind Kind>
+PF_DEVICE double finished(const double *partials, int which) {
+    double result = 0;
+#pragma unroll 8
+    for (unsigned i = threadIdx.x % WARP; i < gridDim.x; i += WARP)
+        result = pf_reduce_two(Kind, result, partials[which * PF_MAX_PARTIALS + i]);
+    return warp_total<Kind>(result);
+}
+
+__global__ void __launch_bounds__(THREADS, 4) measure_step(pf_field_op op, double *partials) {
+    op.s *= finished<PF_PEAK_ILLUMINATION>(partials, PEAKS);
+    store_partials<PF_STEP_NUMERATOR, PF_STEP_DENOMINATOR>(op,
+                                                           partials + NUMERATORS * PF_MAX_PARTIALS);
+}
+
+__global__ void __launch_bounds__(THREADS, 4) take_step(pf_field_op op, const double *partials) {
+    double numerator = finished<PF_STEP_NUMERATOR>(partials, NUMERATORS),
+           denominator = finished<PF_STEP_DENOMINATOR>(partials, DENOMINATORS);
+    op.s *= finished<PF_PEAK_ILLUMINATION>(partials, PEAKS);
+    op.t = denominator == 0 ? 0 : op.t * numerator / denominator;
+    store_mapped<PF_SCALED_STEP>(op);
+}
+
 // The grid follows from the field's shape alone, and so does the order of the sum.
 dim3 grid_for(const pf_reduction &reduction) {
     const pf_field_op &op = reduction.op;
-    unsigned limit = getenv("K_RED") ? atoi(getenv("K_RED")) : 512;
+    unsigned limit = PF_MAX_PARTIALS;
     if (is_pointwise(reduction.kind))
         return PF_MIN(blocks_for(pf_length(op.summed) * op.columns, AT_ONCE * THREADS), limit);
     unsigned across = PF_MIN(blocks_for(op.columns, AT_ONCE * WIDTH), 4U);
@@ -122,7 +158,7 @@ bool are_of_one_step(const pf_reduction &first, const pf_reduction &second) {
 
 void pf_cuda_map(pf_device *device, pf_map_kind kind, const pf_field_op *op) {
     auto *gpu = reinterpret_cast<pf_cuda_device *>(device);
-    if (with_constant<PF_COARSEN, PF_ADD_PLANES, PF_ADD_WEIGHTED>(kind, [&](auto constant) {
+    if (with_constant<PF_COARSEN, PF_ADD_PLANES>(kind, [&](auto constant) {
             launch(gpu, map_sums<constant()>,
                    {blocks_for(op->rows * op->columns, WIDTH), blocks_for(op->planes, 1)}, WIDTH, 0,
                    *op);
@@ -170,6 +206,16 @@ void pf_cuda_reduce(pf_device *device, int count, const pf_reduction *reductions
                                    gpu->partials[i * PF_MAX_PARTIALS + block]);
         results[i] = result;
     }
+}
+
+void pf_cuda_take_least_squares_step(pf_device *device, const pf_field_op *op) {
+    auto *gpu = reinterpret_cast<pf_cuda_device *>(device);
+    dim3 grid = grid_for({PF_STEP_NUMERATOR, *op}), block{WIDTH, HEIGHT};
+    pf_field_op illumination = *op;
+    illumination.planes = op->illumination_stride ? op->planes : 1;
+    launch(gpu, reduce<PF_PEAK_ILLUMINATION>, grid, block, 0, illumination, gpu->step_partials);
+    launch(gpu, measure_step, grid, block, 0, *op, gpu->step_partials);
+    launch(gpu, take_step, grid, block, 0, *op, gpu->step_partials);
 }
 
 cudaError_t pf_cuda_try_kernels(void) {

@@ -9,6 +9,7 @@ extern "C" {
 
 void pf_cuda_map(pf_device *device, pf_map_kind kind, const pf_field_op *op);
 void pf_cuda_reduce(pf_device *device, int count, const pf_reduction *reductions, double *results);
+void pf_cuda_take_least_squares_step(pf_device *device, const pf_field_op *op);
 
 /* Fails if this build has no machine code that the current GPU can run. */
 cudaError_t pf_cuda_try_kernels(void);

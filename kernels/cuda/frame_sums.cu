@@ -38,22 +38,21 @@ PF_DEVICE void for_each_strip(pf_range pixels, Body body) {
 
 template <int Count>
 PF_DEVICE void leave_sums(const pf_task &task, pf_frame_terms request, int first, int64_t frame,
-                          const float (&sums)[Count]) {
+                          const float (&sums)[Count], int wanted = Count) {
     __shared__ double of_warps[Count][FRAME_WARPS];
 #pragma unroll
     for (int i = 0; i < Count; i++) {
         double sum = block_sum(sums[i], threadIdx.x, of_warps[i]);
-        if (threadIdx.x == 0)
+        if (threadIdx.x == 0 && i < wanted)
             pf_leave_frame_term(&task, request, first + i, frame, sum);
     }
 }
 
-// The planes of a basis are neighbours in the grid, so that a frame's waves stay in the cache.
 template <pf_frame_terms_kind Kind>
 __global__ void __launch_bounds__(FRAME_WARPS *WARP)
     sum_frames(const __grid_constant__ pf_task task, pf_frame_terms request) {
     constexpr int TERMS = PF_FRAME_TERMS(Kind), AT_ONCE = Kind == PF_BY_COUNTS ? 1 : STRIP;
-    int plane = blockIdx.x, frame = blockIdx.y;
+    int frame = blockIdx.x;
     float sums[TERMS] = {};
     for (int mode = 0; mode < pf_summed_modes(Kind, &task.model); mode++)
         for_each_strip({0, task.model.side}, [&](int y, int x, int rows) {
@@ -61,15 +60,48 @@ __global__ void __launch_bounds__(FRAME_WARPS *WARP)
             for (int k = 0; k < (AT_ONCE == 1 ? rows : STRIP); k++) {
                 int own = y + min(k, rows - 1);
                 float terms[PF_MAX_TERMS];
-                pf_frame_terms_at(Kind, &task, frame,
-                                  pf_summed_row(Kind, &task, frame, plane, mode, own), own, x,
+                pf_frame_terms_at(Kind, &task, frame, pf_row_at(&task, frame, mode, own), own, x,
                                   terms);
 #pragma unroll
                 for (int i = 0; i < TERMS; i++)
                     sums[i] += k < rows ? terms[i] : 0;
             }
         });
-    leave_sums(task, request, plane * TERMS, frame, sums);
+    leave_sums(task, request, 0, frame, sums);
+}
+
+// A block takes a few planes of the basis, with one reading of the frame's waves. Planes beyond the
+// last repeat it, and are not stored.
+constexpr int PLANES = 3;
+
+__global__ void __launch_bounds__(FRAME_WARPS *WARP, 4)
+    sum_by_weight(const __grid_constant__ pf_task task, pf_frame_terms request) {
+    const pf_model &model = task.model;
+    int first = blockIdx.x * PLANES, planes = min(model.variation.planes - first, PLANES);
+    int side = model.side, area = side * side;
+    const pf_complex *basis = model.variation.basis + int64_t{first} * area;
+    float sums[PLANES * PF_WEIGHT_TERMS] = {};
+    for (int mode = 0; mode < model.object_modes; mode++) {
+        pf_row top = pf_row_at(&task, blockIdx.y, mode, 0);
+        for_each_strip({0, side}, [&](int y, int x, int rows) {
+#pragma unroll
+            for (int k = 0; k < STRIP; k++) {
+                int own = y + min(k, rows - 1), pixel = own * side + x;
+                pf_complex object = pf_fetch(model.object + top.object + own * model.columns + x);
+                pf_complex residual = pf_fetch(task.block.waves + top.wave + pixel);
+#pragma unroll
+                for (int plane = 0; plane < PLANES; plane++) {
+                    float terms[PF_WEIGHT_TERMS];
+                    pf_weight_terms(pf_fetch(basis + min(plane, planes - 1) * area + pixel),
+                                    k < rows ? object : pf_complex{}, residual, terms);
+#pragma unroll
+                    for (int i = 0; i < PF_WEIGHT_TERMS; i++)
+                        sums[plane * PF_WEIGHT_TERMS + i] += terms[i];
+                }
+            }
+        });
+    }
+    leave_sums(task, request, first * PF_WEIGHT_TERMS, blockIdx.y, sums, planes * PF_WEIGHT_TERMS);
 }
 
 // The probe's modes are added up first, as they share the object's derivatives.
@@ -139,11 +171,14 @@ void pf_cuda_sum_frames(pf_plan *plan, const pf_task *task, pf_frame_terms reque
     unsigned frames = blocks_for(task->block.count, 1);
     if (request.kind == PF_BY_POSITION)
         launch(plan->device, sum_by_position, frames, FRAME_WARPS * WARP, 0, *task, request);
+    else if (request.kind == PF_BY_WEIGHT)
+        launch(plan->device, sum_by_weight,
+               {blocks_for(task->model.variation.planes, PLANES), frames}, FRAME_WARPS * WARP, 0,
+               *task, request);
     else
-        dispatch<PF_BY_WEIGHT, PF_BY_POWER, PF_BY_COUNTS>(
-            plan->device, "sum over a frame", request.kind, [&](auto kind) {
-                launch(plan->device, sum_frames<kind()>,
-                       {blocks_for(pf_summed_planes(kind(), &task->model), 1), frames},
-                       FRAME_WARPS * WARP, 0, *task, request);
-            });
+        dispatch<PF_BY_POWER, PF_BY_COUNTS>(plan->device, "sum over a frame", request.kind,
+                                            [&](auto kind) {
+                                                launch(plan->device, sum_frames<kind()>, frames,
+                                                       FRAME_WARPS * WARP, 0, *task, request);
+                                            });
 }

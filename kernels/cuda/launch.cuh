@@ -89,13 +89,19 @@ PF_DEVICE float warp_sum(float value) {
     return value;
 }
 
-// Reduces over the block, by sum or maximum as `Kind` says. Only thread 0 gets the result.
-// `of_warps` must be shared memory.
-template <pf_reduce_kind Kind = PF_DOT, int Warps>
-PF_DEVICE double block_sum(double value, int thread, double (&of_warps)[Warps]) {
+// Reduces over the warp, by sum or maximum as `Kind` says. Every lane gets the result.
+template <pf_reduce_kind Kind>
+PF_DEVICE double warp_total(double value) {
 #pragma unroll
     for (int distance = WARP / 2; distance > 0; distance /= 2)
         value = pf_reduce_two(Kind, value, __shfl_xor_sync(~0U, value, distance));
+    return value;
+}
+
+// The same over the block, but only thread 0 gets the result. `of_warps` must be shared memory.
+template <pf_reduce_kind Kind = PF_DOT, int Warps>
+PF_DEVICE double block_sum(double value, int thread, double (&of_warps)[Warps]) {
+    value = warp_total<Kind>(value);
     if (thread % WARP == 0)
         of_warps[thread / WARP] = value;
     __syncthreads();

@@ -1,21 +1,18 @@
 #include "kernels/cuda/mixed_radix.h"
 
-#include <stdlib.h>
-
-static int knob(const char *name, int usual) {
-    return getenv(name) ? atoi(getenv(name)) : usual;
-}
-
 enum {
     WARP = 32,
     HALF_WARP = 16, /* threads, whose complex numbers fill the banks of shared memory once */
-    /* Fewer columns would not fill a memory sector of 32 bytes. */
+    MAX_LOG_LINES = 4,
+    MIN_THREADS = 192,
+    PROCESSOR_BYTES = 200 << 10, /* of shared memory */
+    /* Tiles are kept small, so that a processor has several blocks to turn to. */
+    USUAL_TILE_BYTES = 36 << 10,
+    /* But memory is read at full speed only in pieces of 64 bytes, which are 8 columns. A tile may
+     * take half of a processor for that. With fewer than 4, it would waste what it reads. */
+    FAST_LOG_COLUMNS = 3,
     MIN_LOG_COLUMNS = 2,
-    MAX_LOG_LINES = 5,
 };
-#define TILE_BYTES (knob(of_columns ? "K_COLS" : "K_ROWS", of_columns ? 40 : 32) << 10)
-#define PROCESSOR_BYTES (knob("K_SMEM", 200) << 10)
-#define MIN_THREADS knob("K_MIN", 128)
 
 /* Writes `count` radices in rising order whose product is `side`, with the largest of them as small
  * as it can be. Returns false if there are none. */
@@ -33,8 +30,7 @@ static bool factorize(int side, int count, int max_radix, int *radices) {
 
 pf_mixed_radix pf_mixed_radix_for(int side) {
     int radices[PF_MAX_STAGES], count = 1;
-    while (count <= PF_MAX_STAGES &&
-           !factorize(side, count, knob("K_RADIX", PF_EXTRA_RADIX), radices))
+    while (count <= PF_MAX_STAGES && !factorize(side, count, PF_EXTRA_RADIX, radices))
         count++;
     pf_mixed_radix fft = {side, .length = 1};
     if (count > PF_MAX_STAGES || side > PF_MAX_TILED_SIDE)
@@ -89,11 +85,17 @@ void pf_fill_mixed_radix(pf_mixed_radix *fft, void *staged, const void *on_devic
     fft->places = (const uint16_t *)(fft->butterflies + butterfly_count(fft));
 }
 
-pf_tile_shape pf_tile_shape_for(const pf_mixed_radix *fft, bool of_columns, int64_t waves) {
+static int log_lines_for(int64_t line_bytes, bool of_columns) {
     int log_lines = MAX_LOG_LINES;
-    int64_t line_bytes = waves * fft->length * (int64_t)sizeof(pf_complex);
-    while (log_lines > (of_columns ? MIN_LOG_COLUMNS : 0) && line_bytes << log_lines > TILE_BYTES)
+    while (log_lines > (of_columns ? FAST_LOG_COLUMNS : 0) &&
+           line_bytes << log_lines > USUAL_TILE_BYTES)
         log_lines--;
+    return of_columns && line_bytes << log_lines > PROCESSOR_BYTES / 2 ? MIN_LOG_COLUMNS
+                                                                       : log_lines;
+}
+
+pf_tile_shape pf_tile_shape_for(const pf_mixed_radix *fft, bool of_columns, int64_t waves) {
+    int log_lines = log_lines_for(waves * fft->length * (int64_t)sizeof(pf_complex), of_columns);
     /* A half warp takes `together` butterflies of each line. The lines stay out of each other's
      * banks if their pitch is an odd multiple of that. */
     int lines = 1 << log_lines, together = PF_MAX(HALF_WARP / lines, 1);

@@ -73,11 +73,8 @@ typedef struct {
 
 pf_tile_shape pf_tile_shape_for(const pf_mixed_radix *fft, bool of_columns, int64_t waves);
 
-#ifndef K_THREADS
-#define K_THREADS 768
-#endif
 /* The threads that a processor has registers for. */
-enum { PF_MAX_TILE_THREADS = K_THREADS };
+enum { PF_MAX_TILE_THREADS = 768 };
 
 #ifdef __cplusplus
 }

@@ -3,7 +3,6 @@
 #include "kernels/cuda/object_sums.h"
 
 #include "kernels/cuda/launch.cuh"
-#include <stdlib.h>
 
 namespace {
 
@@ -33,10 +32,10 @@ PF_DEVICE int find_hits(const pf_task &task, pf_range frames, int64_t top, int64
 
 // A thread has THREAD_ROWS pixels, and loads LOADS_AT_ONCE waves for each before it adds them. The
 // bits of the sums depend on neither.
-template <int THREAD_ROWS, int LOADS_AT_ONCE>
+constexpr int THREAD_ROWS = 4, LOADS_AT_ONCE = 2, TILE_ROWS = TILE_WARPS * THREAD_ROWS;
+
 __global__ void __launch_bounds__(TILE_THREADS)
     add_to_object(const __grid_constant__ pf_task task, pf_object_sum target, int tiles_across) {
-    constexpr int TILE_ROWS = TILE_WARPS * THREAD_ROWS;
     __shared__ Hit hits[TILE_THREADS];
     const pf_model &model = task.model;
     int64_t top = task.block.rows.begin + int64_t{blockIdx.x / tiles_across} * TILE_ROWS;
@@ -199,11 +198,8 @@ void pf_cuda_add_to_object(pf_plan *plan, const pf_task *task, pf_object_sum sum
         dim3 grid(across * blocks_for(pf_length(task->block.rows), tile_rows), model.object_modes);
         launch(plan->device, kernel, grid, threads, 0, *task, sum, static_cast<int>(across));
     };
-    int k = getenv("K_OBJ") ? atoi(getenv("K_OBJ")) : 0;
-    if (k ? k == 1 : model.rows * model.columns < FILLING_PIXELS * plan->device->processors)
+    if (model.rows * model.columns < FILLING_PIXELS * plan->device->processors)
         run(add_to_small_object, DENSE_ROWS, DENSE_THREADS);
-    else if (k == 2)
-        run(add_to_object<2, 4>, TILE_WARPS * 2, TILE_THREADS);
     else
-        run(add_to_object<4, 2>, TILE_WARPS * 4, TILE_THREADS);
+        run(add_to_object, TILE_ROWS, TILE_THREADS);
 }

@@ -8,12 +8,11 @@
 #include "kernels/cuda/rows_to_object.h"
 #include "kernels/cuda/transform.h"
 #include "kernels/pixel.h"
-#include <stdlib.h>
 
 #define MAX_SCRATCH (INT64_C(1) << 30)
 enum {
     LARGEST_GRID = 65535,     /* CUDA's limit on a grid's size along y and z */
-    FILLING_PIXELS = 1 << 20, /* this many pixels keep the largest GPUs busy */
+    FILLING_PIXELS = 1 << 18, /* this many pixels keep the largest GPUs busy */
     MIN_FRAMES_PER_PARTIAL = 64,
     /* The minimum of pixels that a warp sums, except in kernels that give it one row. */
     WARP_PIXELS = 256,
@@ -57,8 +56,7 @@ static plan_sizes sizes_of(const pf_plan_spec *spec) {
     int64_t modes = (int64_t)spec->probe_modes * spec->object_modes;
     int64_t warps = pf_ceil_div(area, WARP_PIXELS), waves = spec->batch * modes * plane;
     int probe_partials =
-        (int)PF_MAX(PF_MIN((getenv("K_FILL") ? atoi(getenv("K_FILL")) << 10 : FILLING_PIXELS) /
-                               PF_MAX(area, 1024) / spec->object_modes,
+        (int)PF_MAX(PF_MIN(FILLING_PIXELS / PF_MAX(area, 1024) / spec->object_modes,
                            spec->frames / MIN_FRAMES_PER_PARTIAL),
                     1);
     int64_t min_work_area = (is_smooth(spec->side) ? 2 : 12) * plane;

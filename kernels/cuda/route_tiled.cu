@@ -23,8 +23,6 @@ __global__ void __launch_bounds__(PF_MAX_TILE_THREADS)
     extern __shared__ pf_complex shared[];
     Tile<COLUMNS> tile(tiling, shared, blockIdx.x);
     StoredWaves stored{waves + blockIdx.y * int64_t{tiling.fft.side * tiling.fft.side}};
-    if (tiling.knob)
-        tile.prefetch_part(stored.first, sizeof(pf_complex));
     StoredWaves between = transfer ? StoredWaves{} : stored;
     if (transfer || !backwards)
         tile.transform<FORWARD>(stored, between);
@@ -116,8 +114,6 @@ __global__ void __launch_bounds__(PF_MAX_TILE_THREADS)
     Tile<Of> tile(tiling, shared, blockIdx.x);
     int64_t area = pf_area(&task.model), start = blockIdx.y * area;
     StoredWaves waves{work.waves + start * tiling.shape.waves, area};
-    if (tiling.knob)
-        tile.prefetch_part(waves.first, sizeof(pf_complex), tiling.shape.waves);
     tile.prefetch_part(counts_address(task.block, start),
                        static_cast<int>(pf_count_size(task.block.compact)));
     tile.template transform<THERE>(waves, {});

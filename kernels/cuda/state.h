@@ -25,7 +25,7 @@ extern "C" {
 extern "C" {
 #endif
 
-enum { PF_MAX_PARTIALS = 1024, PF_CACHED_TRANSFORMS = 16 };
+enum { PF_MAX_PARTIALS = 512, PF_CACHED_TRANSFORMS = 16 };
 
 typedef struct {
     pf_device base;
@@ -37,6 +37,7 @@ typedef struct {
     /* (PF_MAX_REDUCTIONS, PF_MAX_PARTIALS): each block's part of a reduction. It is pinned host
      * memory, which the kernels write directly. */
     double *partials;
+    double *step_partials; /* the same on the device, for a least-squares step */
     pf_event *events;
     pf_plan *plans;
 } pf_cuda_device;

@@ -3,7 +3,6 @@
 
 #include "kernels/cuda/small_fft.cuh"
 #include "kernels/cuda/work.cuh"
-#include <stdlib.h>
 
 // In a pointwise step, a thread takes a group of this many pixels, so that their loads overlap.
 constexpr int GROUP = 3;
@@ -14,13 +13,12 @@ struct Tiling {
     pf_tile_shape shape;
     pf_divider runs; // in a row, each of a group for every thread of a warp
     const pf_complex *roots;
-    int knob;
 };
 
 static inline Tiling tiling_for(const pf_plan *plan, bool of_columns, int waves) {
     return {plan->fft, pf_tile_shape_for(&plan->fft, of_columns, waves),
-            pf_divider_for(static_cast<int>(blocks_for(plan->fft.side, GROUP * WARP))), plan->roots,
-            !getenv("K_NOPRE")};
+            pf_divider_for(static_cast<int>(blocks_for(plan->fft.side, GROUP * WARP))),
+            plan->roots};
 }
 
 PF_DEVICE unsigned quotient(unsigned number, pf_divider by) {
@@ -155,18 +153,16 @@ struct Tile {
         });
     }
 
-    // Asks the cache for the tile's part of so many frames, whose pixels take that many bytes.
-    __device__ void prefetch_part(const void *frames, int pixel_bytes, int count = 1) const {
+    // Asks the cache for the tile's part of a frame, whose pixels take that many bytes.
+    __device__ void prefetch_part(const void *frame, int pixel_bytes) const {
         constexpr int REQUEST = 64; // bytes
         int side = tiling.fft.side, step = Of == ROWS ? REQUEST : side * pixel_bytes;
         const char *first =
-            static_cast<const char *>(frames) + first_line * (Of == ROWS ? side : 1) * pixel_bytes;
+            static_cast<const char *>(frame) + first_line * (Of == ROWS ? side : 1) * pixel_bytes;
         int end = (Of == ROWS ? lines : side) * side * pixel_bytes;
 #pragma unroll 1
-        for (int frame = 0; frame < count; frame++, first += side * side * pixel_bytes)
-#pragma unroll 1
-            for (int offset = threadIdx.x * step; offset < end; offset += blockDim.x * step)
-                prefetch(first + offset);
+        for (int offset = threadIdx.x * step; offset < end; offset += blockDim.x * step)
+            prefetch(first + offset);
     }
 
     // Transforms every line of every wave. The first stage may read them from device memory, and

@@ -4,7 +4,6 @@
 
 #include "kernels/cuda/frame_sums.h"
 #include "kernels/cuda/launch.cuh"
-#include <stdlib.h>
 
 // What the kernels of a pass are given.
 struct Work {
@@ -31,10 +30,7 @@ static inline Work work_in_place_or_scratch(const pf_plan *plan, const pf_task *
 // A grid of kernels on rows takes a band of them through all frames, and then the next. A band is
 // tall, as memory is fastest read in order, but the probes' part of it must stay in the cache.
 static inline int band_rows(const pf_model &model) {
-    int pixels = model.table.count ? (getenv("K_BAND") ? 1 << atoi(getenv("K_BAND")) : 1 << 13) /
-                                         model.probe_modes
-                                   : 1 << 18,
-        rows = 1;
+    int pixels = model.table.count ? (1 << 12) / model.probe_modes : 1 << 18, rows = 1;
     while (2 * rows * model.side <= pixels)
         rows *= 2;
     return PF_MIN(rows, model.side);

@@ -14,6 +14,7 @@ typedef enum {
     START,
     TO_OBJECT,
     TO_PROBE,
+    TO_BASIS,
     PROBE_TERMS,
     TAKE,
     GATHER,
@@ -81,6 +82,8 @@ static void run(job *work) {
         cpu->add_to_object(work->plan, &work->task, work->task.pass.to_object);
     else if (work->kind == TO_PROBE)
         cpu->add_to_probe(work->plan, &work->task);
+    else if (work->kind == TO_BASIS)
+        cpu->add_to_basis(work->plan, &work->task);
     else if (work->kind == PROBE_TERMS)
         cpu->store_probe_terms(work->plan, &work->task, (int)work->number, work->to);
     else if (work->kind == TAKE)
@@ -172,6 +175,10 @@ static void add_to_probe(pf_plan *plan, const pf_task *task) {
     enqueue(PF_COMPUTE, (job){.kind = TO_PROBE, .plan = plan, .task = *task});
 }
 
+static void add_to_basis(pf_plan *plan, const pf_task *task) {
+    enqueue(PF_COMPUTE, (job){.kind = TO_BASIS, .plan = plan, .task = *task});
+}
+
 static void store_probe_terms(pf_plan *plan, const pf_task *task, int modes, pf_complex *terms) {
     enqueue(PF_COMPUTE,
             (job){.kind = PROBE_TERMS, .plan = plan, .task = *task, .to = terms, .number = modes});
@@ -229,6 +236,7 @@ pf_device *defer_work(pf_device *cpu) {
     backend.start_waves = start_waves;
     backend.add_to_object = add_to_object;
     backend.add_to_probe = add_to_probe;
+    backend.add_to_basis = add_to_basis;
     backend.store_probe_terms = store_probe_terms;
     backend.take_probe_sum = take_probe_sum;
     backend.sum_frames = sum_frames;

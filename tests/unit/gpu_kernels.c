@@ -60,6 +60,7 @@ static const task_shape shapes[] = {
     {64, 1, 1, 5, .slices = 3},
     {64, 2, 1, 4, .interpolated = true, .slices = 2, .basis_planes = 2},
     {128, 2, 1, 4, .tall = true, .basis_planes = 3},
+    {45, 1, 2, 70, .basis_planes = 10},
     {30, 2, 1, 4, .near_field = true, .slices = 3, .resample = 2},
     {128, 2, 1, 3, .slices = 3},
     {45, 2, 1, 3, .slices = 3},
@@ -79,7 +80,7 @@ static const task_shape shapes[] = {
     {950, 1, 1, 1, .compact = true},
     {1250, 1, 1, 1, .near_field = true},
     {256, 1, 1, 2, .near_field = true},
-    {2048, 1, 1, 1, .near_field = true},
+    {2048, 1, 1, 2, .near_field = true},
 };
 
 static const pf_pass passes[] = {
@@ -224,6 +225,39 @@ static void check_mixed_routes(pf_device *gpu, const random_task *plain) {
     }
 }
 
+/* The step that stays on the device, against its reductions and its map as separate calls. */
+static void check_least_squares_step(const random_task *task) {
+    const pf_backend *backend = task->device->backend;
+    const pf_model *model = &task->task.model;
+    const pf_object_sum *gradient = &task->task.pass.to_object;
+    int64_t area = model->rows * model->columns, bytes = 8 * task->object_size;
+    run_pass(task, (pf_pass){PF_GRADIENT, .renormalization = 1});
+    pf_field_op op = {task->object_size / area,
+                      model->rows,
+                      model->columns,
+                      pf_device_alloc(task->device, PF_ON_DEVICE, bytes),
+                      gradient->sum,
+                      NULL,
+                      gradient->illumination,
+                      .s = 0.1,
+                      .t = -0.7,
+                      .u = 1,
+                      .summed = {0, model->rows},
+                      .illumination_stride = task->shape.slices ? area : 0};
+    backend->take_least_squares_step(task->device, &op);
+    const float *found = fetch(task, &fetched, op.out, bytes);
+
+    double peak, products[2];
+    backend->reduce(task->device, 1, &(pf_reduction){PF_PEAK_ILLUMINATION, op}, &peak);
+    op.s *= peak;
+    backend->reduce(task->device, 2,
+                    (pf_reduction[]){{PF_STEP_NUMERATOR, op}, {PF_STEP_DENOMINATOR, op}}, products);
+    op.t *= products[0] / products[1];
+    backend->map(task->device, PF_SCALED_STEP, &op);
+    assert_true(distance_between(found, fetch(task, &fetched, op.out, bytes), bytes / 4) < 1e-6);
+    pf_pool_clear(&fetched);
+}
+
 static void test_shape(void **state) {
     task_shape shape = *(const task_shape *)*state;
     pf_device *cpu = pf_cpu_open(&context), *gpu = pf_gpu_open(&context, &gpus, 0);
@@ -253,6 +287,7 @@ static void test_shape(void **state) {
     }
     check_background(&plain, &whole[PF_ANY_FUSION], &split[PF_ANY_FUSION]);
     check_background(&plain, &whole[PF_NO_FUSION], &split[PF_NO_FUSION]);
+    check_least_squares_step(&whole[PF_ANY_FUSION]);
     /* Only a side with a large prime factor needs cuFFT. */
     assert_int_equal(whole[PF_ANY_FUSION].plan->route == PF_THROUGH_CUFFT, shape.side == 131);
     if (whole[PF_ANY_FUSION].plan->route != PF_THROUGH_CUFFT) {
