@@ -177,25 +177,22 @@ static bool has_own_slopes(const pf_engine *engine) {
 }
 
 static void find_newton_steps(const pf_engine *engine, const pf_forward *model, pf_offset *steps) {
-    double share = engine->config->refinement.step, curvatures[2] = {0, 0};
+    double share = engine->config->refinement.step, totals[2] = {0, 0};
     if (isnan(share))
         share = has_own_slopes(engine) ? JOINT_SHARE : 1;
     pf_pool pool = {.context = engine->problem->comm->context};
     int64_t frames = model->data->local.count;
-    pf_move_cost *costs = PF_NEW(&pool, pf_move_cost, 2 * frames);
-    for (int64_t i = 0; costs && i < 2 * frames; i++) {
-        costs[i] = pf_move_cost_of(model, i / 2, (int)(i % 2));
-        curvatures[i % 2] += costs[i].curvature;
-    }
-    pf_all_reduce(model->problem->comm, curvatures, 2);
-    for (int axis = 0; axis < 2; axis++) {
-        double damping = DAMPING * curvatures[axis] / (double)model->data->arrived_frames;
-        for (int64_t place = 0; steps && costs && place < frames; place++) {
-            pf_move_cost cost = costs[2 * place + axis];
+    const pf_move_cost *costs = pf_find_move_costs(model, &pool);
+    for (int64_t place = 0; costs && place < frames; place++)
+        for (int axis = 0; axis < 2; axis++)
+            totals[axis] += costs[place].curvature[axis];
+    pf_all_reduce(model->problem->comm, totals, 2);
+    double damping = DAMPING / (double)model->data->arrived_frames;
+    for (int64_t place = 0; steps && costs && place < frames; place++)
+        for (int axis = 0; axis < 2; axis++)
             steps[place].of[axis] =
-                shortened(-share * cost.slope / (2 * (cost.curvature + damping)));
-        }
-    }
+                shortened(-share * costs[place].slope[axis] /
+                          (2 * (costs[place].curvature[axis] + damping * totals[axis])));
     pf_pool_clear(&pool);
 }
 
@@ -206,41 +203,48 @@ static void accelerate(const pf_engine *engine, const pf_forward *model, pf_offs
     const pf_refinement_config *config = &engine->config->refinement;
     bool only_affine = engine->iteration < config->start + config->affine_iterations;
     find_newton_steps(engine, model, moves);
-    for (int axis = 0; axis < 2; axis++) {
-        pf_affine_move steps = pf_affine_part(model, moves, axis);
-        pf_affine_move velocities = pf_affine_part(model, velocities_of(model), axis);
-        for (int64_t place = 0; moves && place < model->data->local.count; place++) {
-            double *velocity = &velocities_of(model)[place].of[axis];
-            double common_step = pf_affine_move_at(model, place, steps);
-            double own_step = only_affine ? 0 : moves[place].of[axis] - common_step;
-            double common = pf_affine_move_at(model, place, velocities), own = *velocity - common;
-            common = config->affine_momentum * common + common_step;
-            own = MOMENTUM * own + own_step;
-            *velocity = shortened(common + own);
-            moves[place].of[axis] = shortened(config->affine_momentum * common + common_step +
-                                              MOMENTUM * own + own_step);
-            drift[axis] += moves[place].of[axis];
+    pf_offset *velocities = velocities_of(model), total = {{0, 0}};
+    pf_affine_move common_steps = pf_affine_part(model, moves);
+    pf_affine_move common_velocities = pf_affine_part(model, velocities);
+    double momentum = config->affine_momentum;
+    for (int64_t place = 0; moves && place < model->data->local.count; place++) {
+        pf_corner corner = model->placement.corners[place];
+        pf_offset velocity = velocities[place], move = moves[place];
+        for (int axis = 0; axis < 2; axis++) {
+            double common_step = pf_affine_move_at(&common_steps, corner, axis);
+            double own_step = only_affine ? 0 : move.of[axis] - common_step;
+            double common = pf_affine_move_at(&common_velocities, corner, axis);
+            double own = MOMENTUM * (velocity.of[axis] - common) + own_step;
+            common = momentum * common + common_step;
+            velocity.of[axis] = shortened(common + own);
+            move.of[axis] = shortened(momentum * common + common_step + MOMENTUM * own + own_step);
+            total.of[axis] += move.of[axis];
         }
+        velocities[place] = velocity;
+        moves[place] = move;
     }
+    for (int axis = 0; axis < 2; axis++)
+        drift[axis] += total.of[axis];
 }
 
 static void move_frames(const pf_engine *engine, pf_forward *model, const pf_offset *moves,
                         const double drift[2]) {
-    pf_offset *offsets = pf_offsets_of(model);
+    pf_offset *offsets = pf_offsets_of(model), *velocities = velocities_of(model);
     double frames = (double)model->unknowns[PF_OBJECT]->totals.frames;
     double farthest_m = limit_m(engine, model),
            mean_drift[] = {drift[0] / frames, drift[1] / frames};
-    for (int64_t place = 0; place < model->data->local.count; place++)
+    for (int64_t place = 0; place < model->data->local.count; place++) {
+        pf_offset offset = offsets[place], velocity = velocities[place];
         for (int axis = 0; axis < 2; axis++) {
-            pf_offset moved = offsets[place];
-            double *velocity = &velocities_of(model)[place].of[axis];
-            *velocity -= mean_drift[axis];
+            pf_offset moved = offset;
             moved.of[axis] += moves[place].of[axis] - mean_drift[axis];
-            if (is_allowed(model, farthest_m, place, moved))
-                offsets[place] = moved;
-            else
-                *velocity = 0;
+            bool may_move = is_allowed(model, farthest_m, place, moved);
+            offset = may_move ? moved : offset;
+            velocity.of[axis] = may_move ? velocity.of[axis] - mean_drift[axis] : 0;
         }
+        offsets[place] = offset;
+        velocities[place] = velocity;
+    }
     pf_place_frames(model, offsets);
 }
 

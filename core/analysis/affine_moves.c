@@ -2,47 +2,63 @@
 
 #include "core/calibration/least_squares.h"
 
-static inline void row_of(const pf_forward *model, int64_t place, double row[3]) {
-    const int64_t *extent = model->geometry.grid->extent;
-    pf_corner corner = model->placement.corners[place];
-    int64_t y = corner.y + pf_first_held_row(&model->unknowns[PF_OBJECT]->space);
-    double per_side = 1.0 / model->geometry.side;
-    row[0] = ((double)y - (double)extent[0] / 2) * per_side;
-    row[1] = (corner.x - (double)extent[1] / 2) * per_side;
-    row[2] = 1;
-}
+/* The sums over the frames of which the normal equations are made. */
+typedef struct {
+    double yy, yx, xx, y, x, frames;
+    pf_offset y_move, x_move, move;
+} moments;
 
-double pf_affine_move_at(const pf_forward *model, int64_t place, pf_affine_move move) {
-    double row[3];
-    row_of(model, place, row);
-    return move.of[0] * row[0] + move.of[1] * row[1] + move.of[2];
-}
-
-pf_affine_move pf_affine_part(const pf_forward *model, const pf_offset *moves, int axis) {
-    pf_least_squares fit = {.terms = 3};
-    pf_affine_move move = {{0}};
+static moments moments_of(const pf_forward *model, const pf_affine_move *scan,
+                          const pf_offset *moves) {
+    moments sums = {0};
     for (int64_t place = 0; moves && place < model->data->local.count; place++) {
-        /* This is pf_add_equation() with a constant size, as it runs in every iteration. */
-        double row[4] = {[3] = moves[place].of[axis]};
-        row_of(model, place, row);
-        for (int i = 0; i < 3; i++)
-            for (int j = 0; j < 4; j++)
-                fit.normal[i][j] += row[i] * row[j];
+        pf_corner corner = model->placement.corners[place];
+        double y = (corner.y - scan->middle[0]) * scan->per_side,
+               x = (corner.x - scan->middle[1]) * scan->per_side;
+        sums.yy += y * y;
+        sums.yx += y * x;
+        sums.xx += x * x;
+        sums.y += y;
+        sums.x += x;
+        sums.frames++;
+        for (int axis = 0; axis < 2; axis++) {
+            sums.y_move.of[axis] += y * moves[place].of[axis];
+            sums.x_move.of[axis] += x * moves[place].of[axis];
+            sums.move.of[axis] += moves[place].of[axis];
+        }
     }
-    pf_all_reduce(model->problem->comm, *fit.normal, sizeof fit.normal / sizeof(double));
-    return pf_solve_least_squares(&fit, move.of) ? move : (pf_affine_move){{0}};
+    return sums;
+}
+
+pf_affine_move pf_affine_part(const pf_forward *model, const pf_offset *moves) {
+    const int64_t *extent = model->geometry.grid->extent;
+    int64_t first_row = pf_first_held_row(&model->unknowns[PF_OBJECT]->space);
+    pf_affine_move move = {
+        .middle = {(double)extent[0] / 2 - (double)first_row, (double)extent[1] / 2},
+        .per_side = 1.0 / model->geometry.side};
+    moments sums = moments_of(model, &move, moves);
+    pf_all_reduce(model->problem->comm, &sums.yy, sizeof sums / sizeof(double));
+    for (int axis = 0; axis < 2; axis++) {
+        pf_least_squares fit = {3, .normal = {{sums.yy, sums.yx, sums.y, sums.y_move.of[axis]},
+                                              {sums.yx, sums.xx, sums.x, sums.x_move.of[axis]},
+                                              {sums.y, sums.x, sums.frames, sums.move.of[axis]}}};
+        double solution[3];
+        bool is_solved = pf_solve_least_squares(&fit, solution);
+        for (int term = 0; is_solved && term < 3; term++)
+            move.of[term].of[axis] = solution[term];
+    }
+    return move;
 }
 
 double pf_affine_rms(const pf_forward *model, const pf_offset *moves) {
-    double sums[] = {0, 0, 0}, frames = (double)model->data->arrived_frames; /* y, x and squares */
-    for (int axis = 0; axis < 2; axis++) {
-        pf_affine_move move = pf_affine_part(model, moves, axis);
-        for (int64_t place = 0; place < model->data->local.count; place++) {
-            double length = pf_affine_move_at(model, place, move);
-            sums[axis] += length / frames;
-            sums[2] += length * length / frames;
+    double sums[] = {0, 0, 0}, share = 1 / (double)model->data->arrived_frames; /* y, x, squares */
+    pf_affine_move move = pf_affine_part(model, moves);
+    for (int64_t place = 0; place < model->data->local.count; place++)
+        for (int axis = 0; axis < 2; axis++) {
+            double length = pf_affine_move_at(&move, model->placement.corners[place], axis);
+            sums[axis] += share * length;
+            sums[2] += share * length * length;
         }
-    }
     pf_all_reduce(model->problem->comm, sums, PF_COUNT(sums));
     return sqrt(fmax(sums[2] - sums[0] * sums[0] - sums[1] * sums[1], 0));
 }

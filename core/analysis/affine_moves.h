@@ -5,16 +5,22 @@
 
 #include "core/model/problem.h"
 
-/* The move along one axis is of[0] y + of[1] x + of[2], for a frame that lies (y, x) frames' sides
+/* The move along each axis is of[0] y + of[1] x + of[2], for a frame that lies (y, x) frames' sides
  * from the object's middle. */
 typedef struct {
-    double of[3];
+    pf_offset of[3];
+    double middle[2], per_side; /* they turn one of this rank's corners into (y, x) */
 } pf_affine_move;
 
-/* Collective: the least-squares fit to the moves along an axis. It is 0 for frames on a line. */
-pf_affine_move pf_affine_part(const pf_forward *model, const pf_offset *moves, int axis);
+/* Collective: the least-squares fit to the moves. It is 0 for frames on a line. */
+pf_affine_move pf_affine_part(const pf_forward *model, const pf_offset *moves);
 
-double pf_affine_move_at(const pf_forward *model, int64_t place, pf_affine_move move);
+static inline double pf_affine_move_at(const pf_affine_move *move, pf_corner corner, int axis) {
+    return (move->of[0].of[axis] * (corner.y - move->middle[0]) +
+            move->of[1].of[axis] * (corner.x - move->middle[1])) *
+               move->per_side +
+           move->of[2].of[axis];
+}
 
 /* Collective: the rms length of that part over the frames, without their common shift. */
 double pf_affine_rms(const pf_forward *model, const pf_offset *moves);

@@ -21,7 +21,7 @@ static pf_affine_move fit_trend(pf_forward *model, const pf_likelihood *likeliho
                                pf_brightness_ratio(model));
         deviations[place].of[0] = fabs(deviation) < MAX_DEVIATION ? deviation : 0;
     }
-    return pf_affine_part(model, deviations, 0);
+    return pf_affine_part(model, deviations);
 }
 
 /* Multiplies by exp(slope · r), where r is in pixels from the middle of the whole field. */
@@ -49,8 +49,8 @@ void pf_remove_flux_trend(pf_problem *problem, const pf_likelihood *likelihood) 
         return;
     pf_pool pool = {.context = problem->comm->context};
     pf_affine_move trend = fit_trend(model, likelihood, &pool);
-    double slope_y = trend.of[0] / model->geometry.side;
-    double slope_x = trend.of[1] / model->geometry.side;
+    double slope_y = trend.of[0].of[0] / model->geometry.side;
+    double slope_x = trend.of[1].of[0] / model->geometry.side;
     pf_halo_update(object);
     tilt_modulus(&pool, object, slope_y, slope_x);
     tilt_modulus(&pool, &model->unknowns[PF_PROBE]->value, -slope_y, -slope_x);

@@ -24,16 +24,19 @@ static pf_score total_score(pf_comm *comm, double gain, double parameters, doubl
 pf_score pf_score_positions(pf_problem *problem, const pf_likelihood *likelihood) {
     double gain = 0, parameters = 0, curvature = 0;
     pf_differentiate_by_positions(problem, likelihood);
-    PF_EACH_MODEL (model, problem)
-        for (int64_t i = 0; i < 2 * model->data->local.count && pf_ok(problem->comm->context);
-             i++) {
-            pf_move_cost cost = pf_move_cost_of(model, i / 2, (int)(i % 2));
-            if (!(cost.curvature > 0))
+    pf_pool pool = {.context = problem->comm->context};
+    PF_EACH_MODEL (model, problem) {
+        const pf_move_cost *costs = pf_find_move_costs(model, &pool);
+        for (int64_t i = 0; costs && i < 2 * model->data->local.count; i++) {
+            double slope = costs[i / 2].slope[i % 2], own = costs[i / 2].curvature[i % 2];
+            if (!(own > 0))
                 continue;
-            gain += cost.slope * cost.slope / (4 * cost.curvature);
-            curvature += cost.curvature;
+            gain += slope * slope / (4 * own);
+            curvature += own;
             parameters++;
         }
+    }
+    pf_pool_clear(&pool);
     return total_score(problem->comm, gain, parameters, curvature);
 }
 
@@ -45,10 +48,10 @@ pf_score pf_score_scan_shape(pf_problem *problem) {
         int64_t frames = model->data->local.count;
         pf_offset *slopes = PF_NEW(&pool, pf_offset, frames);
         double curvature = 0, all = (double)model->data->arrived_frames;
-        for (int64_t i = 0; slopes && i < 2 * frames && pf_ok(pool.context); i++) {
-            pf_move_cost cost = pf_move_cost_of(model, i / 2, (int)(i % 2));
-            slopes[i / 2].of[i % 2] = cost.slope;
-            curvature += cost.curvature / (2 * all);
+        const pf_move_cost *costs = pf_find_move_costs(model, &pool);
+        for (int64_t i = 0; slopes && costs && i < 2 * frames; i++) {
+            slopes[i / 2].of[i % 2] = costs[i / 2].slope[i % 2];
+            curvature += costs[i / 2].curvature[i % 2] / (2 * all);
         }
         pf_all_reduce(problem->comm, &curvature, 1);
         double step = pf_affine_rms(model, slopes) / (2 * curvature);

@@ -193,14 +193,24 @@ void pf_differentiate_by_positions(pf_problem *problem, const pf_likelihood *lik
 /* A move changes the exit wave ψ by P ∂O. The part of that which only turns the phase of all of ψ
  * costs nothing, and about half of the rest changes the amplitudes at the detector. Slices that are
  * alike add their changes in phase, which the sum of their norms would miss. */
-pf_move_cost pf_move_cost_of(const pf_forward *model, int64_t place, int axis) {
-    double terms[PF_POSITION_TERMS];
+const pf_move_cost *pf_find_move_costs(const pf_forward *model, pf_pool *pool) {
+    int64_t frames = model->data->local.count;
+    pf_move_cost *costs = PF_NEW(pool, pf_move_cost, frames);
+    const double *terms[PF_POSITION_TERMS];
     for (int i = 0; i < PF_POSITION_TERMS; i++)
-        terms[i] = pf_fetched_sums(model, PF_SUM_POSITION + i)[place];
-    double turn = terms[PF_POSITION_PHASES + axis], power = terms[PF_POSITION_POWER];
-    double visible = terms[PF_POSITION_NORMS + axis] - (power > 0 ? turn * turn / power : 0);
-    return (pf_move_cost){2 / model->position_cost_unit * terms[PF_POSITION_SLOPES + axis],
-                          PF_MAX(visible, 0) / 2 * PF_MAX(model->view.slices.count / 2.0, 1)};
+        terms[i] = pf_fetched_sums(model, PF_SUM_POSITION + i);
+    double per_unit = 2 / model->position_cost_unit,
+           visible_share = PF_MAX(model->view.slices.count / 2.0, 1) / 2;
+    for (int64_t place = 0; costs && place < frames; place++) {
+        double power = terms[PF_POSITION_POWER][place], per_power = power > 0 ? 1 / power : 0;
+        for (int axis = 0; axis < 2; axis++) {
+            double turn = terms[PF_POSITION_PHASES + axis][place];
+            double change = terms[PF_POSITION_NORMS + axis][place] - turn * turn * per_power;
+            costs[place].slope[axis] = per_unit * terms[PF_POSITION_SLOPES + axis][place];
+            costs[place].curvature[axis] = visible_share * PF_MAX(change, 0);
+        }
+    }
+    return pf_ok(pool->context) ? costs : NULL;
 }
 
 /* The scale that suits Poisson counts best is the ratio of the two sums of photons. */

@@ -12,7 +12,7 @@ typedef struct {
     double renormalization; /* photons to a count, in the Gaussian weights */
     bool floating;          /* each frame has a fitted scale, which the last gradient found */
     bool background;        /* the models' backgrounds are added */
-    bool by_positions;      /* gradients also leave what pf_move_cost_of() needs */
+    bool by_positions;      /* gradients also leave what pf_find_move_costs() needs */
 } pf_likelihood;
 
 /* The same likelihood as a pass of that kind, for the problem's other operators. */
@@ -67,18 +67,19 @@ typedef struct {
 pf_cost_polynomial pf_cost_along(pf_problem *problem, const pf_likelihood *likelihood,
                                  int direction, double scale, int degree);
 
-/* Either of these makes every model ready for pf_move_cost_of(). The first serves after gradients
- * that were taken `by_positions`, and the second takes a pass over the frames. */
+/* Either of these makes every model ready for pf_find_move_costs(). The first serves after
+ * gradients that were taken `by_positions`, and the second takes a pass over the frames. */
 void pf_fetch_position_sums(pf_problem *problem);
 void pf_differentiate_by_positions(pf_problem *problem, const pf_likelihood *likelihood);
 
-/* How a frame's own cost changes as it moves along one axis: the coefficients of the move and of
+/* How a frame's own cost changes as it moves along each axis: the coefficients of the move and of
  * its square, in pixels. The second holds for the noise models that compare amplitudes. */
 typedef struct {
-    double slope, curvature;
+    double slope[2], curvature[2];
 } pf_move_cost;
 
-pf_move_cost pf_move_cost_of(const pf_forward *model, int64_t place, int axis);
+/* One for each of this rank's places; NULL after a failure. */
+const pf_move_cost *pf_find_move_costs(const pf_forward *model, pf_pool *pool);
 
 /* Measures the photons that each model gives in its valid pixels. The two calls after it need no
  * message, and give the measured photons over those: for one model, and for all that use an

@@ -8,16 +8,21 @@ static pf_complex *plane_at(const pf_image *planes, int plane) {
     return pf_plane_of(planes, plane).data;
 }
 
+/* Short runs are summed in single precision, which vectorizes well. */
 static double inner_product(const pf_image *shape, const pf_complex *a, const pf_complex *b) {
-    enum { LANES = 4 }; /* sums that do not wait for each other */
-    int64_t area = shape->rows * shape->columns, i = 0;
-    double sums[LANES] = {0};
-    for (; i + LANES <= area; i += LANES)
-        for (int lane = 0; lane < LANES; lane++)
-            sums[lane] += pf_wide_dot(a[i + lane], b[i + lane]);
-    for (; i < area; i++)
-        sums[0] += pf_wide_dot(a[i], b[i]);
-    return sums[0] + sums[1] + sums[2] + sums[3];
+    enum { RUN = 256 };
+    const float *of_a = &a->re, *of_b = &b->re;
+    int64_t count = 2 * shape->rows * shape->columns;
+    double total = 0;
+    for (int64_t first = 0; first < count; first += RUN) {
+        int64_t end = PF_MIN(first + RUN, count);
+        float sum = 0;
+#pragma omp simd reduction(+ : sum) simdlen(16)
+        for (int64_t i = first; i < end; i++)
+            sum += of_a[i] * of_b[i];
+        total += sum;
+    }
+    return total;
 }
 
 double pf_plane_power(const pf_image *planes, int plane) {

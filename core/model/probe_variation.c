@@ -25,8 +25,9 @@ static double *weights_at(const variation *of, int64_t place) {
     return of->weights->numbers + place * of->planes;
 }
 
-static double term_at(const variation *of, int64_t place, int plane, int term) {
-    return pf_fetched_sums(of->model, PF_SUM_ROWS + plane * PF_WEIGHT_TERMS + term)[place];
+/* One for each place. */
+static const double *terms_of(const variation *of, int plane, int term) {
+    return pf_fetched_sums(of->model, PF_SUM_ROWS + plane * PF_WEIGHT_TERMS + term);
 }
 
 /* For each plane B, the sums over the frames of ‖BO‖² and of w² ‖BO‖². */
@@ -35,13 +36,36 @@ typedef struct {
 } curvature;
 
 static void add_up_curvatures(const variation *of, curvature sums[PF_MAX_BASIS_PLANES]) {
-    for (int64_t place = 0; place < of->weights->rows; place++)
-        for (int k = 0; k < of->planes; k++) {
-            double norm = term_at(of, place, k, PF_WEIGHT_NORM);
-            sums[k].by_weight += norm;
-            sums[k].by_plane += pow(weights_at(of, place)[k], 2) * norm;
+    for (int k = 0; k < of->planes; k++) {
+        const double *norms = terms_of(of, k, PF_WEIGHT_NORM);
+        curvature sum = {0};
+        for (int64_t place = 0; place < of->weights->rows; place++) {
+            sum.by_weight += norms[place];
+            sum.by_plane += pow(weights_at(of, place)[k], 2) * norms[place];
         }
+        sums[k] = sum;
+    }
     pf_all_reduce(of->model->problem->comm, &sums->by_weight, 2L * of->planes);
+}
+
+/* Returns this rank's part of the new weights' mean. */
+static double step_weights_of(const variation *of, int plane, double length, double damping) {
+    const double *norms = terms_of(of, plane, PF_WEIGHT_NORM),
+                 *slopes = terms_of(of, plane, PF_WEIGHT_SLOPE);
+    double total = 0;
+    for (int64_t place = 0; place < of->weights->rows; place++) {
+        double norm = norms[place] + damping, *weight = &weights_at(of, place)[plane];
+        *weight -= norm > 0 ? length * slopes[place] / norm : 0;
+        total += *weight;
+    }
+    return total / of->frames;
+}
+
+static double moment_of(const variation *of, int k, int l) {
+    double sum = 0;
+    for (int64_t place = 0; place < of->weights->rows; place++)
+        sum += weights_at(of, place)[k] * weights_at(of, place)[l];
+    return sum;
 }
 
 /* What all frames have in common is left to the probe's own step. A plane whose own step has added
@@ -51,20 +75,13 @@ static pf_basis_matrix step_weights(const variation *of, const curvature *curvat
     enum { MEANS = PF_MAX_BASIS_PLANES * PF_MAX_BASIS_PLANES };
     int planes = of->planes;
     double sums[MEANS + PF_MAX_BASIS_PLANES] = {0}, *means = sums + (int64_t)planes * planes;
-    for (int64_t place = 0; place < of->weights->rows; place++) {
-        double *weights = weights_at(of, place);
-        for (int k = of->first; k < planes; k++) {
-            double norm = term_at(of, place, k, PF_WEIGHT_NORM) +
-                          DAMPING * curvatures[k].by_weight / of->frames;
-            double length = of->length * (k == 0 ? AMPLITUDE_SHARE : 1 / (1 + growths[k]));
-            if (norm > 0)
-                weights[k] -= length * term_at(of, place, k, PF_WEIGHT_SLOPE) / norm;
-            means[k] += weights[k] / of->frames;
-        }
-        for (int k = 0; k < planes; k++)
-            for (int l = 0; l < planes; l++)
-                sums[k * planes + l] += weights[k] * weights[l];
-    }
+    for (int k = of->first; k < planes; k++)
+        means[k] =
+            step_weights_of(of, k, of->length * (k == 0 ? AMPLITUDE_SHARE : 1 / (1 + growths[k])),
+                            DAMPING * curvatures[k].by_weight / of->frames);
+    for (int k = 0; k < planes; k++)
+        for (int l = 0; l <= k; l++)
+            sums[k * planes + l] = sums[l * planes + k] = moment_of(of, k, l);
     pf_all_reduce(of->model->problem->comm, sums, planes * (planes + 1L));
     for (int64_t place = 0; place < of->weights->rows; place++)
         for (int k = 0; k < planes; k++)
@@ -94,11 +111,14 @@ static void step_eigenprobes(const variation *of, const curvature *curvatures, p
 
 static void change_weights(const variation *of, const pf_basis_matrix *change) {
     for (int64_t place = 0; place < of->weights->rows; place++) {
-        double changed[PF_MAX_BASIS_PLANES] = {0}, *weights = weights_at(of, place);
-        for (int k = 0; k < of->planes; k++)
+        double old[PF_MAX_BASIS_PLANES], *weights = weights_at(of, place);
+        memcpy(old, weights, (size_t)of->planes * sizeof *weights);
+        for (int k = 0; k < of->planes; k++) {
+            double sum = 0;
             for (int l = 0; l < of->planes; l++)
-                changed[k] += change->of[k][l] * weights[l];
-        memcpy(weights, changed, (size_t)of->planes * sizeof *weights);
+                sum += change->of[k][l] * old[l];
+            weights[k] = sum;
+        }
     }
 }
 

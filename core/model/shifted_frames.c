@@ -21,8 +21,10 @@ pf_shifted_frames pf_shifted_frames_in(void *array, int64_t frames) {
 }
 
 /* The whole pixels of an offset, rounded as a position is to its corner. */
-static double whole_pixels(double offset) {
-    return floor(offset + 0.5 + 1e-5);
+static int32_t whole_pixels(double offset) {
+    double raised = offset + 0.5 + 1e-5;
+    int32_t truncated = (int32_t)raised;
+    return truncated - (truncated > raised);
 }
 
 static int shift_for(double fraction) {
@@ -32,20 +34,20 @@ static int shift_for(double fraction) {
 /* Moves the corners, and leaves each frame's cell in the grid of shifts in place of its entry. */
 static void move_corners(pf_placement *placement, int64_t frames, const pf_offset *offsets,
                          int64_t counts[CELLS]) {
-    const pf_shifted_frames *shifted = &placement->shifted;
+    pf_shifted_frames shifted = placement->shifted;
     int64_t slack = 0;
     bool has_jumps = false, displaced = false;
     for (int64_t i = 0; i < frames; i++) {
         const double *offset = offsets[i].of;
-        int32_t y = (int32_t)whole_pixels(offset[0]), x = (int32_t)whole_pixels(offset[1]);
+        int32_t y = whole_pixels(offset[0]), x = whole_pixels(offset[1]);
         int cell = shift_for(offset[1] - x) * PF_SHIFTS + shift_for(offset[0] - y);
         pf_corner corner = {placement->corners[i].y + y, placement->corners[i].x + x};
-        shifted->jumps[i] = corner.y != shifted->corners[i].y || corner.x != shifted->corners[i].x;
-        shifted->corners[i] = corner;
-        shifted->entries[i] = (uint8_t)cell;
+        shifted.jumps[i] = (corner.y != shifted.corners[i].y) | (corner.x != shifted.corners[i].x);
+        shifted.corners[i] = corner;
+        shifted.entries[i] = (uint8_t)cell;
         counts[cell]++;
-        has_jumps |= shifted->jumps[i];
-        displaced |= y || x || cell != CELLS / 2;
+        has_jumps |= shifted.jumps[i];
+        displaced |= (y | x | (cell - CELLS / 2)) != 0;
         slack = PF_MAX(slack, abs(y));
     }
     placement->has_jumps = has_jumps;
@@ -55,25 +57,25 @@ static void move_corners(pf_placement *placement, int64_t frames, const pf_offse
 
 /* A cell deals its frames in turn to its entries, so each of those covers the whole scan. */
 static void deal_frames(pf_placement *placement, int64_t frames, const int64_t counts[CELLS]) {
-    const pf_shifted_frames *shifted = &placement->shifted;
+    pf_shifted_frames shifted = placement->shifted;
     int64_t limit = PF_MAX(pf_ceil_div(frames, PF_MIN_ENTRIES), 1), ends[PF_MAX_ENTRIES];
     int firsts[CELLS + 1] = {0}, turns[CELLS], entry = 0;
-    shifted->starts[0] = 0;
+    shifted.starts[0] = 0;
     for (int cell = 0; cell < CELLS; firsts[++cell] = entry) {
         int64_t parts = pf_ceil_div(counts[cell], limit);
         turns[cell] = entry;
         for (int64_t part = 0; part < parts; part++, entry++) {
-            ends[entry] = shifted->starts[entry];
-            shifted->starts[entry + 1] = ends[entry] + pf_ceil_div(counts[cell] - part, parts);
+            ends[entry] = shifted.starts[entry];
+            shifted.starts[entry + 1] = ends[entry] + pf_ceil_div(counts[cell] - part, parts);
             placement->shifts.along_y[entry] = (uint8_t)(cell % PF_SHIFTS);
         }
         placement->shifts.starts[cell / PF_SHIFTS + 1] = (uint8_t)entry;
     }
     for (int64_t i = 0; i < frames; i++) {
-        int cell = shifted->entries[i], own = turns[cell];
+        int cell = shifted.entries[i], own = turns[cell];
         turns[cell] = own + 1 < firsts[cell + 1] ? own + 1 : firsts[cell];
-        shifted->entries[i] = (uint8_t)own;
-        shifted->members[ends[own]++] = i;
+        shifted.entries[i] = (uint8_t)own;
+        shifted.members[ends[own]++] = i;
     }
 }
 
