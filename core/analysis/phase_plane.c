@@ -78,7 +78,11 @@ pf_image pf_cut_and_bin(pf_pool *pool, const pf_image *image, const pf_range win
     const pf_complex *across = phasors_of_row(pool, plane.slope[1], columns);
     double *moduli = PF_NEW(pool, double, pf_image_size(&out));
     out.data = across && moduli ? PF_NEW(pool, pf_complex, pf_image_size(&out)) : NULL;
-    for (int64_t y = 0; out.data && y < rows; y++) {
+    if (!out.data)
+        return out;
+    /* The rows of one bin go to one thread. */
+#pragma omp parallel for num_threads(PF_MAX(pool->context->threads, 1)) schedule(static, bin)
+    for (int64_t y = 0; y < rows; y++) {
         pf_complex down = pf_polar(1, -pf_plane_at(&plane, y, 0));
         const pf_complex *row = image->data + (window[0].begin + y) * image->columns;
         for (int64_t x = 0, i = y / bin * out.columns; x < columns; i++)
@@ -90,7 +94,7 @@ pf_image pf_cut_and_bin(pf_pool *pool, const pf_image *image, const pf_range win
                 moduli[i] += sqrtf(pf_norm(z));
             }
     }
-    for (int64_t i = 0; out.data && bin > 1 && i < pf_image_size(&out); i++) {
+    for (int64_t i = 0; bin > 1 && i < pf_image_size(&out); i++) {
         int64_t pixels = PF_MIN(bin, rows - i / out.columns * bin) *
                          PF_MIN(bin, columns - i % out.columns * bin);
         double length = hypotf(out.data[i].re, out.data[i].im) * (double)pixels;
