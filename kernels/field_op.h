@@ -60,9 +60,8 @@ typedef enum {
     /* out = a (Re b + i s Im b), where b is one plane, and s is 1 or −1 for its conjugate. It takes
      * waves across the gap between two slices. */
     PF_MULTIPLY,
-    /* Plane j of out = a, plus Σ weights[j][k] b[k] in its first `columns` rows. It makes each
-     * frame's probe from the modes a, which lie one below the other, and the `summed_planes`
-     * square planes of a basis b. */
+    /* Plane j of out = a + Σ weights[j][k] b[k]. It makes the first mode of each frame's probe from
+     * the one plane a, and the `summed_planes` planes of a basis b. */
     PF_VARY_PROBE,
     /* out = a + the gradient of the penalties of kernels/penalty.h at the slices b. */
     PF_ADD_PENALTY_GRADIENT,

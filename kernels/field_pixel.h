@@ -107,9 +107,9 @@ PF_INLINE pf_complex pf_planes_added(const pf_field_op *op, int64_t flat) {
 /* PF_VARY_PROBE for one frame. */
 PF_INLINE pf_complex pf_varied(const pf_field_op *op, int64_t frame, int64_t flat) {
     const float *weights = op->weights.values + frame * op->weights.per_frame;
-    int64_t area = op->columns * op->columns;
+    int64_t area = op->rows * op->columns;
     pf_complex sum = op->a[flat];
-    for (int64_t k = 0; flat < area && k < op->summed_planes; k++)
+    for (int64_t k = 0; k < op->summed_planes; k++)
         sum = pf_add_scaled(sum, weights[k], op->b[k * area + flat]);
     return sum;
 }

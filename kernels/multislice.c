@@ -15,6 +15,7 @@ pf_task pf_slice_of(const pf_pipeline *pipeline, const pf_task *task, int slice)
     thin.model.table = (pf_probe_table){0};
     thin.model.probe = pf_incident_stack(pipeline, slice);
     thin.model.probe_stride = pf_stack_stride(pipeline);
+    thin.model.shared_modes = 0;
     pass->probe_gradients = pf_spare_stack(pipeline, slice);
     if (PF_INPUTS(pass->kind) > 1) {
         pass->object_step += before;

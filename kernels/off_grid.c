@@ -63,6 +63,7 @@ void pf_scatter(pf_pipeline *pipeline, const pf_task *task, int slice, const pf_
     op.probe_modes = task->model.probe_modes;
     op.probe = task->model.probe;
     op.probe_stride = task->model.probe_stride;
+    op.shared_modes = task->model.shared_modes;
     op.waves = waves;
     op.less_estimate = less_estimate;
     op.target = target;

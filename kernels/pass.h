@@ -142,6 +142,9 @@ typedef struct {
     /* 0 if all frames have that probe. Otherwise `probe` is a stack with one for each frame of the
      * block, and this is the number of elements from one to the next. */
     int64_t probe_stride;
+    /* Above 0 if only the first mode differs between frames. The stack then holds just those, and
+     * mode k > 0 of all frames is its plane `shared_modes` + k. */
+    int shared_modes;
     /* (object_modes, rows, columns). A thick object has one mode, and a plane for each slice. */
     const pf_complex *object;
     int64_t rows, columns, frames;

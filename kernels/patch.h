@@ -23,6 +23,7 @@ typedef struct {
     int probe_modes;
     const pf_complex *probe;
     int64_t probe_stride;    /* as in pf_model */
+    int shared_modes;        /* likewise */
     const pf_complex *waves; /* laid out like a block's */
     bool less_estimate;      /* ψ − PO is scattered, with O from `patches` */
     pf_object_sum target;
@@ -52,4 +53,11 @@ PF_INLINE int64_t pf_field_row(const pf_patch_op *op, int plane, int64_t y) {
 /* Where the first probe mode's wave starts. The next ones follow `planes` frames' areas apart. */
 PF_INLINE int64_t pf_first_wave(const pf_patch_op *op, int plane, int64_t frame) {
     return (frame * op->probe_modes * op->planes + plane) * op->side * op->side;
+}
+
+/* One mode of the probe of one of the frames. */
+PF_INLINE const pf_complex *pf_probe_mode(const pf_patch_op *op, int64_t frame, int mode) {
+    int64_t area = (int64_t)op->side * op->side;
+    return op->probe + mode * area +
+           (mode && op->shared_modes ? op->shared_modes * area : frame * op->probe_stride);
 }

@@ -86,6 +86,7 @@ PF_INLINE pf_task pf_part_of(const pf_task *task, int64_t skipped, int64_t count
         part.block.waves += skipped * pf_area(&task->model) * pf_modes(&task->model);
     int64_t probes = skipped * task->model.probe_stride;
     part.model.probe += probes;
+    part.model.shared_modes -= task->model.shared_modes ? (int)skipped : 0;
     if (part.pass.probe_step)
         part.pass.probe_step += probes;
     if (part.pass.probe_gradients)
@@ -148,6 +149,10 @@ PF_PIXEL pf_row pf_row_in_pass(pf_pass_kind kind, const pf_task *task, int64_t f
     pf_corner corner = model->corners[task->block.first + frame];
     int k = model->object_modes == 1 ? mode : mode / model->object_modes;
     int l = mode - k * model->object_modes;
+    if (kind != PF_PROJECT && k > 0 && model->shared_modes) {
+        probe = 0;
+        k += model->shared_modes;
+    }
     if (model->table.entries)
         k += model->table.entries[task->block.first + frame] * model->probe_modes;
     pf_row row = {

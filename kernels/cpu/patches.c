@@ -63,10 +63,12 @@ static const float *illumination_of(const pf_plan *plan, const pf_patch_op *op, 
     if (!op->probe_stride)
         return plan->workers->intensity;
     float *plane = plan->workers[omp_get_thread_num()].intensity;
-    pf_field_op probe = {1, op->side, op->side, .a = op->probe + frame * op->probe_stride};
     rows = pf_overlap(rows, (pf_range){0, op->side});
-    for (int64_t i = rows.begin * op->side; i < rows.end * op->side; i++)
-        plane[i] = pf_intensity_at(&probe, op->probe_modes, i);
+    for (int mode = 0; mode < op->probe_modes; mode++) {
+        const pf_complex *probe = pf_probe_mode(op, frame, mode);
+        for (int64_t i = rows.begin * op->side; i < rows.end * op->side; i++)
+            plane[i] = (mode ? plane[i] : 0) + pf_norm(probe[i]);
+    }
     return plane;
 }
 
@@ -80,7 +82,7 @@ PF_VECTORIZED static void collect_modes(const pf_patch_op *op, const pf_complex 
     for (int64_t i = 0; op->less_estimate && i < area; i++)
         pf_store(patch + i, pf_scale(-illumination[i], pf_fetch(patch + i)));
     for (int mode = 0; mode < op->probe_modes; mode++) {
-        const pf_complex *probe = op->probe + frame * op->probe_stride + mode * area;
+        const pf_complex *probe = pf_probe_mode(op, frame, mode);
         const pf_complex *wave = waves + pf_first_wave(op, plane, frame) + mode * area * op->planes;
         PF_INDEPENDENT
         for (int64_t i = 0; i < area; i++)

@@ -47,7 +47,7 @@ PF_VECTORIZED static void add_to_probe_row(const pf_plan *plan, const pf_task *t
             pf_row row = pf_row_at(task, frame, mode, y);
             const pf_complex *object = model->object + row.object;
             const pf_complex *wave = task->block.waves + row.wave;
-            int64_t in_probe = row.probe - frame * model->probe_stride;
+            int64_t in_probe = (mode / model->object_modes * side + y) * side;
             double *out = plan->probe_sum + 2 * in_probe;
             PF_INDEPENDENT
             for (int64_t x = 0; x < side; x++) {

@@ -206,6 +206,7 @@ pf_device *pf_gpu_open(pf_context *context, pf_gpu_list *list, int index) {
     own->partials = pf_device_alloc(device, PF_ON_HOST, bytes);
     /* Like the context's own memory, this is outside the plan and its limit. */
     own->step_partials = allocate(device, PF_ON_DEVICE, bytes);
+    clear(device, own->step_partials, bytes);
     return device;
 }
 

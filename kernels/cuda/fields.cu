@@ -109,31 +109,59 @@ __global__ void __launch_bounds__(THREADS, 4)
     store_partials<Kinds...>(op, partials);
 }
 
-// The kernels of a least-squares step have one grid, and leave each other these partial results.
-enum { PEAKS, NUMERATORS, DENOMINATORS };
+// The kernels of a least-squares step leave each other these, each in a row of the partial results.
+enum { PEAKS, NUMERATORS, DENOMINATORS, SCALARS };
 
-// Every warp finishes such a result for itself.
+struct StepScalars {
+    double damping, length;
+    unsigned blocks_done; // 0 between steps
+};
+
+// A warp finishes a result of which each of the grid's blocks has a part.
 template <pf_reduce_kind Kind>
-PF_DEVICE double finished(const double *partials, int which) {
+PF_DEVICE double finished(const double *partials, int row) {
     double result = 0;
-#pragma unroll 8
-    for (unsigned i = threadIdx.x % WARP; i < gridDim.x; i += WARP)
-        result = pf_reduce_two(Kind, result, partials[which * PF_MAX_PARTIALS + i]);
+#pragma unroll
+    for (unsigned i = threadIdx.x % WARP; i < PF_MAX_PARTIALS; i += WARP)
+        result = pf_reduce_two(Kind, result,
+                               i < gridDim.x ? __ldcg(partials + row * PF_MAX_PARTIALS + i) : 0);
     return warp_total<Kind>(result);
 }
 
-__global__ void __launch_bounds__(THREADS, 4) measure_step(pf_field_op op, double *partials) {
+// The block that ends last adds up the parts of all, in their order.
+__global__ void __launch_bounds__(THREADS, 4)
+    measure_step(pf_field_op op, double *partials, StepScalars *step) {
     op.s *= finished<PF_PEAK_ILLUMINATION>(partials, PEAKS);
     store_partials<PF_STEP_NUMERATOR, PF_STEP_DENOMINATOR>(op,
                                                            partials + NUMERATORS * PF_MAX_PARTIALS);
-}
-
-__global__ void __launch_bounds__(THREADS, 4) take_step(pf_field_op op, const double *partials) {
+    if (threadIdx.y > 0 || threadIdx.x >= WARP)
+        return;
+    __threadfence();
+    bool is_last =
+        threadIdx.x == 0 && atomicInc(&step->blocks_done, gridDim.x - 1) == gridDim.x - 1;
+    if (!__any_sync(~0U, is_last))
+        return;
+    __threadfence();
     double numerator = finished<PF_STEP_NUMERATOR>(partials, NUMERATORS),
            denominator = finished<PF_STEP_DENOMINATOR>(partials, DENOMINATORS);
-    op.s *= finished<PF_PEAK_ILLUMINATION>(partials, PEAKS);
-    op.t = denominator == 0 ? 0 : op.t * numerator / denominator;
+    if (is_last) {
+        step->damping = op.s;
+        step->length = denominator == 0 ? 0 : op.t * numerator / denominator;
+    }
+}
+
+__global__ void __launch_bounds__(THREADS) take_step(pf_field_op op, const StepScalars *step) {
+    op.s = step->damping;
+    op.t = step->length;
     store_mapped<PF_SCALED_STEP>(op);
+}
+
+dim3 grid_for(pf_map_kind kind, const pf_field_op &op) {
+    auto planes = static_cast<unsigned>(pf_clamp(op.planes, 1, 65535));
+    if (is_pointwise(kind))
+        return {blocks_for(op.rows * op.columns, AT_ONCE * THREADS), 1, planes};
+    return {blocks_for(op.columns, AT_ONCE * WIDTH), PF_MIN(blocks_for(op.rows, HEIGHT), 65535U),
+            planes};
 }
 
 // The grid follows from the field's shape alone, and so does the order of the sum.
@@ -164,17 +192,12 @@ void pf_cuda_map(pf_device *device, pf_map_kind kind, const pf_field_op *op) {
                    *op);
         }))
         return;
-    dim3 grid(blocks_for(op->columns, AT_ONCE * WIDTH),
-              PF_MIN(blocks_for(op->rows, HEIGHT), 65535U),
-              static_cast<unsigned>(pf_clamp(op->planes, 1, 65535)));
-    if (is_pointwise(kind))
-        grid = {blocks_for(op->rows * op->columns, AT_ONCE * THREADS), 1, grid.z};
     dispatch<PF_AXPBY, PF_CHIRP, PF_KEEP_DISC, PF_KEEP_BAND, PF_OVERLAP_UPDATE, PF_PRECONDITION,
              PF_ADD_DEL2_GRADIENT, PF_FILTER, PF_SCALED_STEP, PF_ADD_ILLUMINATED, PF_NEWTON,
              PF_ADD_PHASE, PF_MULTIPLY, PF_VARY_PROBE, PF_ADD_PENALTY_GRADIENT, PF_READ_OUT,
              PF_APPLY_FACTORS, PF_ADD_REALS, PF_INTENSITY>(
         gpu, "field operation", kind, [&](auto constant) {
-            launch(gpu, map<constant()>, grid, {WIDTH, HEIGHT}, 0, *op);
+            launch(gpu, map<constant()>, grid_for(kind, *op), {WIDTH, HEIGHT}, 0, *op);
         });
 }
 
@@ -211,11 +234,12 @@ void pf_cuda_reduce(pf_device *device, int count, const pf_reduction *reductions
 void pf_cuda_take_least_squares_step(pf_device *device, const pf_field_op *op) {
     auto *gpu = reinterpret_cast<pf_cuda_device *>(device);
     dim3 grid = grid_for({PF_STEP_NUMERATOR, *op}), block{WIDTH, HEIGHT};
+    auto *step = reinterpret_cast<StepScalars *>(gpu->step_partials + SCALARS * PF_MAX_PARTIALS);
     pf_field_op illumination = *op;
     illumination.planes = op->illumination_stride ? op->planes : 1;
     launch(gpu, reduce<PF_PEAK_ILLUMINATION>, grid, block, 0, illumination, gpu->step_partials);
-    launch(gpu, measure_step, grid, block, 0, *op, gpu->step_partials);
-    launch(gpu, take_step, grid, block, 0, *op, gpu->step_partials);
+    launch(gpu, measure_step, grid, block, 0, *op, gpu->step_partials, step);
+    launch(gpu, take_step, grid_for(PF_SCALED_STEP, *op), block, 0, *op, step);
 }
 
 cudaError_t pf_cuda_try_kernels(void) {

@@ -105,8 +105,8 @@ __global__ void __launch_bounds__(FRAME_WARPS *WARP, 4)
 }
 
 // The probe's modes are added up first, as they share the object's derivatives.
-PF_DEVICE void add_position_terms(const pf_task &task, pf_row top, int x, int rows,
-                                  float (&sums)[PF_POSITION_TERMS]) {
+PF_DEVICE void add_position_terms(const pf_task &task, pf_row top, int64_t to_later_modes, int x,
+                                  int rows, float (&sums)[PF_POSITION_TERMS]) {
     const pf_model &model = task.model;
     const pf_complex *probe = model.probe + top.probe + x, *wave = task.block.waves + top.wave + x;
     int64_t area = pf_area(&model);
@@ -114,7 +114,7 @@ PF_DEVICE void add_position_terms(const pf_task &task, pf_row top, int x, int ro
     float intensity[STRIP] = {};
 #pragma unroll 1
     for (int mode = 0; mode < model.probe_modes;
-         mode++, probe += area, wave += model.object_modes * area)
+         probe += area + (mode++ ? 0 : to_later_modes), wave += model.object_modes * area)
 #pragma unroll
         for (int k = 0; k < STRIP; k++) {
             int offset = min(k, rows - 1) * model.side;
@@ -144,6 +144,10 @@ PF_DEVICE void add_position_terms(const pf_task &task, pf_row top, int x, int ro
 __global__ void __launch_bounds__(FRAME_WARPS *WARP, 2)
     sum_by_position(const __grid_constant__ pf_task task, pf_frame_terms request) {
     int rim = pf_unsummed_rim(PF_BY_POSITION);
+    int64_t to_later_modes =
+        task.model.shared_modes
+            ? (task.model.shared_modes - int64_t{blockIdx.x}) * pf_area(&task.model)
+            : 0;
     float sums[PF_POSITION_TERMS] = {};
     for (int mode = 0; mode < task.model.object_modes; mode++) {
         pf_row first = pf_row_at(&task, blockIdx.x, mode, 0);
@@ -151,8 +155,8 @@ __global__ void __launch_bounds__(FRAME_WARPS *WARP, 2)
             int start = y * task.model.side;
             add_position_terms(
                 task,
-                {first.probe + start, first.object + y * task.model.columns, first.wave + start}, x,
-                rows, sums);
+                {first.probe + start, first.object + y * task.model.columns, first.wave + start},
+                to_later_modes, x, rows, sums);
         });
     }
     leave_sums(task, request, 0, blockIdx.x, sums);

@@ -4,10 +4,11 @@ enum {
     WARP = 32,
     HALF_WARP = 16, /* threads, whose complex numbers fill the banks of shared memory once */
     MAX_LOG_LINES = 4,
-    MIN_THREADS = 192,
-    PROCESSOR_BYTES = 200 << 10, /* of shared memory */
+    MIN_THREADS = 128,
+    USUAL_THREADS = 192,
+    PROCESSOR_BYTES = 192 << 10, /* of shared memory; with more, too little is left as a cache */
     /* Tiles are kept small, so that a processor has several blocks to turn to. */
-    USUAL_TILE_BYTES = 36 << 10,
+    USUAL_TILE_BYTES = 42 << 10,
     /* But memory is read at full speed only in pieces of 64 bytes, which are 8 columns. A tile may
      * take half of a processor for that. With fewer than 4, it would waste what it reads. */
     FAST_LOG_COLUMNS = 3,
@@ -101,8 +102,12 @@ pf_tile_shape pf_tile_shape_for(const pf_mixed_radix *fft, bool of_columns, int6
     int lines = 1 << log_lines, together = PF_MAX(HALF_WARP / lines, 1);
     int pitch = (int)(pf_ceil_div(fft->length, together) | 1) * together;
     int64_t bytes = waves * lines * pitch * (int64_t)sizeof(pf_complex);
-    /* The blocks that have room on a processor share its threads. */
-    int64_t blocks = pf_clamp(PROCESSOR_BYTES / bytes, 1, PF_MAX_TILE_THREADS / MIN_THREADS);
+    /* The blocks that have room on a processor share its threads. Narrow tiles of columns have
+     * butterflies for only few threads in their last stage. */
+    int64_t butterflies =
+        waves * lines * fft->stages[PF_MAX(fft->stage_count, 1) - 1].butterflies.divisor;
+    int min_threads = of_columns && butterflies <= MIN_THREADS ? MIN_THREADS : USUAL_THREADS;
+    int64_t blocks = pf_clamp(PROCESSOR_BYTES / bytes, 1, PF_MAX_TILE_THREADS / min_threads);
     int threads = (int)(PF_MAX_TILE_THREADS / blocks / WARP) * WARP;
     return (pf_tile_shape){log_lines, pitch, (int)waves, (int)pf_ceil_div(fft->side, lines),
                            threads,   bytes};

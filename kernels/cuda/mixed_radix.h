@@ -74,7 +74,7 @@ typedef struct {
 pf_tile_shape pf_tile_shape_for(const pf_mixed_radix *fft, bool of_columns, int64_t waves);
 
 /* The threads that a processor has registers for. */
-enum { PF_MAX_TILE_THREADS = 768 };
+enum { PF_MAX_TILE_THREADS = 1024 };
 
 #ifdef __cplusplus
 }

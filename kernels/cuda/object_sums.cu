@@ -8,11 +8,16 @@ namespace {
 
 constexpr int TILE_WARPS = 4, TILE_THREADS = TILE_WARPS * WARP;
 
-// A frame that touches the tile: its index in the block, that of its probe in a stack or table, and
-// the tile's first pixel within it.
+// A frame that touches the tile: its index in the block, the plane at which its probe begins in a
+// stack or table, and the tile's first pixel within it.
 struct __align__(16) Hit {
     int frame, probe, y, x;
 };
+
+PF_DEVICE const pf_complex *probe_of(const pf_model &model, Hit hit, int mode) {
+    int plane = (mode && model.shared_modes ? model.shared_modes : hit.probe) + mode;
+    return model.probe + int64_t{plane} * (model.side * model.side);
+}
 
 // Each thread looks at one of the next frames. Lists those that touch the tile, in order.
 template <int Threads>
@@ -22,8 +27,9 @@ PF_DEVICE int find_hits(const pf_task &task, pf_range frames, int64_t top, int64
     int64_t frame = PF_MIN(frames.begin + threadIdx.x, frames.end - 1);
     pf_corner corner = model.corners[frame];
     int in_block = static_cast<int>(frame - task.block.first);
-    int probe = model.table.entries  ? model.table.entries[frame]
-                : model.probe_stride ? in_block
+    int probe = model.table.entries  ? model.table.entries[frame] * model.probe_modes
+                : model.shared_modes ? in_block
+                : model.probe_stride ? in_block * model.probe_modes
                                      : 0;
     Hit hit{in_block, probe, static_cast<int>(top - corner.y), static_cast<int>(left - corner.x)};
     bool touches = hit.x > -WARP && hit.x < model.side && hit.y > -rows && hit.y < model.side;
@@ -42,7 +48,7 @@ __global__ void __launch_bounds__(TILE_THREADS)
     int64_t left = int64_t{blockIdx.x % tiles_across} * WARP;
     int dy = threadIdx.x / WARP * THREAD_ROWS, dx = threadIdx.x % WARP, side = model.side;
     int64_t area = pf_area(&model), wave_step = model.object_modes * area;
-    int64_t probe_size = model.probe_modes * area, frame_size = model.probe_modes * wave_step;
+    int64_t frame_size = model.probe_modes * wave_step;
     int64_t flat = (top + dy) * model.columns + left + dx;
     pf_complex *out = target.sum + blockIdx.y * model.rows * model.columns + flat;
     const pf_complex *waves = task.block.waves + blockIdx.y * area;
@@ -74,8 +80,7 @@ __global__ void __launch_bounds__(TILE_THREADS)
                 Hit at = hits[PF_MIN(hit, count - 1)];
                 int y = at.y + dy, x = at.x + dx, pixel = y * side + x;
                 bool in_frame = hit < count && x >= 0 && x < side;
-                const pf_complex *from_probe =
-                    model.probe + at.probe * probe_size + (mode * area + pixel);
+                const pf_complex *from_probe = probe_of(model, at, mode) + pixel;
                 const pf_complex *from_wave =
                     waves + at.frame * frame_size + (mode * wave_step + pixel);
 #pragma unroll
@@ -121,19 +126,20 @@ PF_DEVICE void find_terms(const pf_task &task, Hit hit, Term (&terms)[DENSE_ROWS
     const pf_model &model = task.model;
     int side = model.side, x = hit.x + threadIdx.x % WARP, pixel = hit.y * side + x;
     int64_t area = pf_area(&model), wave_step = model.object_modes * area;
-    const pf_complex *probe = model.probe + hit.probe * model.probe_modes * area + pixel;
     const pf_complex *wave =
         task.block.waves + hit.frame * model.probe_modes * wave_step + blockIdx.y * area + pixel;
     for (int mode = 0; x >= 0 && x < side && mode < model.probe_modes; mode += AT_ONCE) {
         pf_complex probes[AT_ONCE][DENSE_ROWS] = {}, waves[AT_ONCE][DENSE_ROWS] = {};
 #pragma unroll
-        for (int i = 0; i < AT_ONCE; i++, probe += area, wave += wave_step)
+        for (int i = 0; i < AT_ONCE; i++, wave += wave_step) {
+            const pf_complex *probe = probe_of(model, hit, mode + i) + pixel;
 #pragma unroll
             for (int row = 0; row < DENSE_ROWS; row++)
                 if (mode + i < model.probe_modes && hit.y + row >= 0 && hit.y + row < side) {
                     probes[i][row] = pf_fetch(probe + row * side);
                     waves[i][row] = pf_fetch(wave + row * side);
                 }
+        }
 #pragma unroll
         for (int i = 0; i < AT_ONCE * DENSE_ROWS; i++) {
             int k = i / DENSE_ROWS, row = i % DENSE_ROWS;

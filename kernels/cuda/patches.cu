@@ -172,8 +172,7 @@ struct Scatter {
         int side = op.side, y = hit.y + row, x = hit.x + tile.load.x,
             step = Shape::LOAD_STEP * side;
         int64_t area = int64_t{side} * side, pixel = y * side + x;
-        const pf_complex *probe = op.probe + hit.frame * op.probe_stride + pixel,
-                         *wave = op.waves + pf_first_wave(&op, blockIdx.y, hit.frame) + pixel;
+        const pf_complex *wave = op.waves + pf_first_wave(&op, blockIdx.y, hit.frame) + pixel;
         const pf_complex *patch = op.patches + pf_patch_row(&op, blockIdx.y, hit.frame, 0) + pixel;
         auto fetch = [&](const pf_complex *first, int i) {
             bool inside = is_within(x, side) && is_within(y + i * Shape::LOAD_STEP, side);
@@ -186,7 +185,8 @@ struct Scatter {
             for (int i = 0; i < Count; i++)
                 estimates[i] = fetch(patch, i);
 #pragma unroll 1
-        for (int mode = 0; mode < op.probe_modes; mode++, probe += area, wave += op.planes * area) {
+        for (int mode = 0; mode < op.probe_modes; mode++, wave += op.planes * area) {
+            const pf_complex *probe = pf_probe_mode(&op, hit.frame, mode) + pixel;
             pf_complex probes[Count], waves[Count];
 #pragma unroll
             for (int i = 0; i < Count; i++) {

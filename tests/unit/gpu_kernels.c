@@ -60,7 +60,7 @@ static const task_shape shapes[] = {
     {64, 1, 1, 5, .slices = 3},
     {64, 2, 1, 4, .interpolated = true, .slices = 2, .basis_planes = 2},
     {128, 2, 1, 4, .tall = true, .basis_planes = 3},
-    {45, 1, 2, 70, .basis_planes = 10},
+    {45, 3, 2, 70, .basis_planes = 10},
     {30, 2, 1, 4, .near_field = true, .slices = 3, .resample = 2},
     {128, 2, 1, 3, .slices = 3},
     {45, 2, 1, 3, .slices = 3},
@@ -109,7 +109,7 @@ typedef struct {
     struct {
         const float *values;
         int64_t size;
-    } parts[24];
+    } parts[40];
 } outcome;
 
 static void add_part(outcome *out, const random_task *task, const void *data, int64_t size) {
