@@ -111,30 +111,55 @@ static pf_reconstruction describe_picture(const ptyforge *job, pf_pool *pool,
     return shown;
 }
 
-bool pf_attempt_result(pf_attempt *attempt, const char *path, const char *kind) {
-    ptyforge *job = attempt->job;
-    pf_pool pool = {.context = &job->context};
+static const pf_scan_result *collect_for_saving(ptyforge *job, pf_pool *pool) {
     double started = pf_seconds();
-    const pf_scan_result *scans = collect_scans(job->experiment, &pool);
-    pf_result result = describe_result(job, &pool, scans, job->run.records, kind);
+    const pf_scan_result *scans = collect_scans(job->experiment, pool);
+    job->save_seconds += pf_seconds() - started;
+    return scans;
+}
+
+static bool write_result(pf_attempt *attempt, pf_pool *pool, const pf_scan_result *scans,
+                         const char *path, const char *kind) {
+    ptyforge *job = attempt->job;
+    double started = pf_seconds();
+    pf_result result = describe_result(job, pool, scans, job->run.records, kind);
     if (pf_may_write(attempt, path))
         pf_ptyr_write(&attempt->context, path, &result);
-    pf_pool_clear(&pool);
     job->save_seconds += pf_seconds() - started;
     return pf_end_attempt(attempt);
 }
 
-bool pf_attempt_picture(pf_attempt *attempt, const char *path) {
+static bool draw_picture(pf_attempt *attempt, pf_pool *pool, const pf_scan_result *scans,
+                         const char *path) {
     ptyforge *job = attempt->job;
-    pf_pool pool = {.context = &job->context};
     double started = pf_seconds();
-    const pf_scan_result *scans = collect_scans(job->experiment, &pool);
-    pf_reconstruction shown = describe_picture(job, &pool, scans, job->run.records);
+    pf_reconstruction shown = describe_picture(job, pool, scans, job->run.records);
     if (pf_may_write(attempt, path))
         pf_draw_reconstruction(&attempt->pool, path, &shown, NULL);
-    pf_pool_clear(&pool);
     job->save_seconds += pf_seconds() - started;
     return pf_end_attempt(attempt);
+}
+
+bool pf_attempt_result(pf_attempt *attempt, const char *path, const char *kind) {
+    return pf_attempt_result_and_picture(attempt, path, kind, NULL);
+}
+
+bool pf_attempt_result_and_picture(pf_attempt *attempt, const char *path, const char *kind,
+                                   const char *picture) {
+    pf_pool pool = {.context = &attempt->job->context};
+    const pf_scan_result *scans = collect_for_saving(attempt->job, &pool);
+    bool is_written = write_result(attempt, &pool, scans, path, kind);
+    if (is_written && picture && !draw_picture(attempt, &pool, scans, picture))
+        pf_warn_of_attempt(attempt, "the picture");
+    pf_pool_clear(&pool);
+    return is_written;
+}
+
+bool pf_attempt_picture(pf_attempt *attempt, const char *path) {
+    pf_pool pool = {.context = &attempt->job->context};
+    bool is_drawn = draw_picture(attempt, &pool, collect_for_saving(attempt->job, &pool), path);
+    pf_pool_clear(&pool);
+    return is_drawn;
 }
 
 static void *copy_of(pf_pool *pool, const void *data, int64_t count, size_t size) {

@@ -13,6 +13,11 @@ bool pf_attempt_result(pf_attempt *attempt, const char *path, const char *kind);
 /* Collective: the same for the picture of the first scan. */
 bool pf_attempt_picture(pf_attempt *attempt, const char *path);
 
+/* Collective: both, from one copy of the state. `picture` may be NULL, and its failure is only a
+ * warning. */
+bool pf_attempt_result_and_picture(pf_attempt *attempt, const char *path, const char *kind,
+                                   const char *picture);
+
 /* All that the result and the picture show. It points to nothing of the job's, so it can be written
  * while the job goes on. */
 typedef struct {

@@ -151,11 +151,9 @@ static const char *write_last_result(ptyforge *job, pf_pool *pool) {
         return NULL;
     pf_attempt attempt;
     pf_begin_attempt(&attempt, job);
-    if (!pf_attempt_result(&attempt, path, pf_result_kind(job->config)))
+    if (!pf_attempt_result_and_picture(&attempt, path, pf_result_kind(job->config),
+                                       pf_picture_path(job, pool, path)))
         return pf_ok(&job->context) ? pf_rescue_result(&attempt, pool, path) : NULL;
-    const char *picture = pf_picture_path(job, pool, path);
-    if (picture && !pf_attempt_picture(&attempt, picture))
-        pf_warn_of_attempt(&attempt, "the picture");
     pf_log(&job->context, PF_LOG_NOTICE, "wrote %s", path);
     return NULL;
 }

@@ -44,6 +44,7 @@ static float phase_of(pf_complex z) {
 }
 
 static void measure_levels(search *in) {
+#pragma omp parallel for num_threads(in->pool.context->threads)
     for (int64_t i = 0; i < in->area; i++)
         in->level[i] = 0.5f * logf(pf_norm(in->image.data[i]) + 1e-37f);
     float median = (float)pf_quantile(in->level, in->lit, in->area, 0.5);
@@ -58,7 +59,9 @@ static pf_plane common_slope(search *in) {
     int64_t columns = in->image.columns;
     pf_plane plane = {0};
     for (int axis = 0; axis < 2; axis++) {
-        for (int64_t i = 0, step = axis ? 1 : columns; i < in->area; i++) {
+        int64_t step = axis ? 1 : columns;
+#pragma omp parallel for num_threads(in->pool.context->threads)
+        for (int64_t i = 0; i < in->area; i++) {
             bool inside = axis ? (i + 1) % columns != 0 : i + step < in->area;
             in->inliers[i] = inside && in->lit[i] && in->level[i] >= 0;
             if (in->inliers[i])
@@ -98,6 +101,7 @@ static void find_smooth_pixels(search *in) {
         moments.data[in->area + i].re = pf_norm(in->image.data[i]);
     }
     pf_blur_image(in->pool.context, &moments, NEIGHBOURHOOD);
+#pragma omp parallel for num_threads(in->pool.context->threads)
     for (int64_t i = 0; i < in->area; i++) {
         in->roughness[i] = variation(moments.data[i], moments.data[in->area + i].re);
         in->level[i] = 0.5f * logf(moments.data[in->area + i].re + 1e-37f); /* with less noise */
@@ -118,8 +122,9 @@ static void choose_candidates(search *in, double dimming) {
 /* Sets the candidates' residuals from a plane, and the inliers. Returns how many those are. */
 static int64_t compare(search *in, const float *phase, const pf_plane *plane, double tolerance) {
     int64_t count = 0;
-    for (int64_t y = 0, i = 0; y < in->image.rows; y++)
-        for (int64_t x = 0; x < in->image.columns; x++, i++) {
+#pragma omp parallel for num_threads(in->pool.context->threads) reduction(+ : count)
+    for (int64_t y = 0; y < in->image.rows; y++)
+        for (int64_t x = 0, i = y * in->image.columns; x < in->image.columns; x++, i++) {
             double turns = (phase[i] - pf_plane_at(plane, y, x)) / (2 * M_PI);
             in->residual[i] = (float)(2 * M_PI * (turns - floor(turns + 0.5)));
             in->sizes[i] = fabsf(in->residual[i]);
@@ -157,6 +162,7 @@ static void fit_air(search *in, float *phase) {
     choose_candidates(in, STRICT_DIMMING);
     remove_plane(in, pf_mean_slope(&in->image, in->candidates));
     remove_plane(in, (pf_plane){pf_mean_phase(&in->image, in->candidates)});
+#pragma omp parallel for num_threads(in->pool.context->threads)
     for (int64_t i = 0; i < in->area; i++)
         phase[i] = phase_of(in->image.data[i]);
     pf_plane wide = {0}, narrow = {pf_densest(phase, in->candidates, in->area, 0.2)};

@@ -80,8 +80,8 @@ pf_image pf_cut_and_bin(pf_pool *pool, const pf_image *image, const pf_range win
     out.data = across && moduli ? PF_NEW(pool, pf_complex, pf_image_size(&out)) : NULL;
     if (!out.data)
         return out;
-    /* The rows of one bin go to one thread. */
-#pragma omp parallel for num_threads(PF_MAX(pool->context->threads, 1)) schedule(static, bin)
+        /* The rows of one bin go to one thread. */
+#pragma omp parallel for num_threads(pool->context->threads) schedule(static, bin)
     for (int64_t y = 0; y < rows; y++) {
         pf_complex down = pf_polar(1, -pf_plane_at(&plane, y, 0));
         const pf_complex *row = image->data + (window[0].begin + y) * image->columns;

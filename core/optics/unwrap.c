@@ -77,14 +77,16 @@ static void join(const forest *in, int64_t a, int64_t b) {
 }
 
 /* Lists the edges by their cost, with a counting sort. Returns how many there are. */
-static int64_t sort_edges(const forest *of, uint8_t *costs, int64_t *order) {
+static int64_t sort_edges(const pf_context *context, const forest *of, uint8_t *costs,
+                          int64_t *order) {
     int64_t rows = of->image->rows, columns = of->image->columns, starts[COSTS + 1] = {0};
-    for (int64_t y = 0, edge = 0; y < rows; y++)
-        for (int64_t x = 0; x < columns; x++)
-            for (int down = 0; down < 2; down++, edge++) {
+#pragma omp parallel for num_threads(context->threads)
+    for (int64_t y = 0; y < rows; y++)
+        for (int64_t x = 0, edge = 2 * y * columns; x < columns; x++)
+            for (int down = 0; down < 2; down++, edge++)
                 costs[edge] = (down ? y + 1 < rows : x + 1 < columns) ? cost_of(of, edge) : NO_EDGE;
-                starts[costs[edge] + 1]++;
-            }
+    for (int64_t edge = 0; edge < 2 * rows * columns; edge++)
+        starts[costs[edge] + 1]++;
     for (int cost = 0; cost < COSTS; cost++)
         starts[cost + 1] += starts[cost];
     int64_t count = starts[NO_EDGE];
@@ -106,14 +108,16 @@ bool pf_unwrap_phase(pf_context *context, const pf_image *image, const uint8_t *
     uint8_t *costs = PF_NEW(&pool, uint8_t, 2 * area);
     int64_t *order = PF_NEW(&pool, int64_t, 2 * area);
     if (trees.disorder && trees.parents && trees.turns && costs && order) {
+#pragma omp parallel for num_threads(context->threads)
         for (int64_t i = 0; i < area; i++) {
             phase[i] = atan2f(image->data[i].im, image->data[i].re);
             trees.parents[i] = -1;
         }
+#pragma omp parallel for num_threads(context->threads)
         for (int64_t y = 0; y < image->rows; y++)
             for (int64_t x = 0; x < image->columns; x++)
                 trees.disorder[y * image->columns + x] = disorder_at(&trees, y, x);
-        for (int64_t i = 0, count = sort_edges(&trees, costs, order); i < count; i++)
+        for (int64_t i = 0, count = sort_edges(context, &trees, costs, order); i < count; i++)
             join(&trees, order[i] / 2, far_end(&trees, order[i]));
         for (int64_t i = 0; i < area; i++) {
             int32_t turns;
