@@ -37,10 +37,11 @@ PF_DEVICE int find_hits(const pf_task &task, pf_range frames, int64_t top, int64
 }
 
 // A thread has THREAD_ROWS pixels, and loads LOADS_AT_ONCE waves for each before it adds them. The
-// bits of the sums depend on neither.
+// bits of the sums depend on neither. Unless it is told the number of blocks, the compiler saves
+// registers by mixing the loads with the sums, and the kernel takes a quarter longer.
 constexpr int THREAD_ROWS = 4, LOADS_AT_ONCE = 2, TILE_ROWS = TILE_WARPS * THREAD_ROWS;
 
-__global__ void __launch_bounds__(TILE_THREADS)
+__global__ void __launch_bounds__(TILE_THREADS, 7)
     add_to_object(const __grid_constant__ pf_task task, pf_object_sum target, int tiles_across) {
     __shared__ Hit hits[TILE_THREADS];
     const pf_model &model = task.model;
