@@ -6,10 +6,12 @@ static double complex widen(pf_complex z) {
     return isfinite(pf_norm(z)) ? z.re + I * z.im : 0;
 }
 
-static pf_plane slope_within(const pf_image *image, const pf_range window[2], const uint8_t *mask) {
+/* It looks at one row in so many. */
+static pf_plane slope_within(const pf_image *image, const pf_range window[2], int64_t rows,
+                             const uint8_t *mask) {
     double complex sums[2] = {0, 0};
     const int64_t steps[2] = {image->columns, 1};
-    for (int64_t y = window[0].begin; y < window[0].end; y++)
+    for (int64_t y = window[0].begin; y < window[0].end; y += rows)
         for (int64_t x = window[1].begin; x < window[1].end; x++)
             for (int axis = 0; axis < 2; axis++) {
                 int64_t i = y * image->columns + x, next = i + steps[axis];
@@ -20,7 +22,7 @@ static pf_plane slope_within(const pf_image *image, const pf_range window[2], co
 }
 
 pf_plane pf_mean_slope(const pf_image *image, const uint8_t *mask) {
-    return slope_within(image, (pf_range[]){{0, image->rows}, {0, image->columns}}, mask);
+    return slope_within(image, (pf_range[]){{0, image->rows}, {0, image->columns}}, 1, mask);
 }
 
 double pf_mean_phase(const pf_image *image, const uint8_t *mask) {
@@ -74,7 +76,7 @@ pf_image pf_cut_and_bin(pf_pool *pool, const pf_image *image, const pf_range win
                         bool keeps_slope) {
     int64_t rows = pf_length(window[0]), columns = pf_length(window[1]);
     pf_image out = {NULL, 1, pf_ceil_div(rows, bin), pf_ceil_div(columns, bin)};
-    pf_plane plane = keeps_slope ? (pf_plane){0} : slope_within(image, window, NULL);
+    pf_plane plane = keeps_slope ? (pf_plane){0} : slope_within(image, window, bin, NULL);
     const pf_complex *across = phasors_of_row(pool, plane.slope[1], columns);
     double *moduli = PF_NEW(pool, double, pf_image_size(&out));
     out.data = across && moduli ? PF_NEW(pool, pf_complex, pf_image_size(&out)) : NULL;
