@@ -55,10 +55,11 @@ static plan_sizes sizes_of(const pf_plan_spec *spec) {
     int64_t area = (int64_t)spec->side * spec->side, plane = area * (int64_t)sizeof(pf_complex);
     int64_t modes = (int64_t)spec->probe_modes * spec->object_modes;
     int64_t warps = pf_ceil_div(area, WARP_PIXELS), waves = spec->batch * modes * plane;
-    int probe_partials =
-        (int)PF_MAX(PF_MIN(FILLING_PIXELS / PF_MAX(area, 1024) / spec->object_modes,
-                           spec->frames / MIN_FRAMES_PER_PARTIAL),
-                    1);
+    /* With five modes or more, a thread of the probe's sum has few loads under way at a time. */
+    int64_t pixels = spec->probe_modes < 5 ? FILLING_PIXELS : 4 * FILLING_PIXELS;
+    int probe_partials = (int)PF_MAX(PF_MIN(pixels / PF_MAX(area, 1024) / spec->object_modes,
+                                            spec->frames / MIN_FRAMES_PER_PARTIAL),
+                                     1);
     int64_t min_work_area = (is_smooth(spec->side) ? 2 : 12) * plane;
     /* With the small work area, a card with less shared memory may have to give cuFFT a batch's
      * waves two at a time. */
