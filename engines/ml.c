@@ -191,10 +191,23 @@ static void turn(const pf_engine *engine, pf_unknown *unknown, double beta, doub
     pf_axpby(direction, beta, direction, -scale, precondition(engine, unknown, last));
 }
 
+/* Takes the part along the probe itself out of its gradient. A larger probe and a smaller object
+ * give the same frames, so a regulariser would otherwise draw the search that way without end. */
+static void hold_power(pf_unknown *probe) {
+    double along = 0, power = 0;
+    pf_products batch = {0};
+    pf_add_inner_product(&batch, &along, &probe->value, &probe->gradient);
+    pf_add_inner_product(&batch, &power, &probe->value, &probe->value);
+    pf_finish_products(&batch);
+    pf_axpby(&probe->gradient, 1, &probe->gradient, power > 0 ? -along / power : 0, &probe->value);
+}
+
 static void find_direction(pf_engine *engine) {
     pf_problem *problem = engine->problem;
     ml_state *state = engine->state;
     unsigned coarse_roles = state->coarse_weight > 0 ? PF_COARSE_PHASES : 0;
+    PF_EACH_UNKNOWN (probe, problem, engine->config->ml.hold_probe_power ? PF_PROBES : 0)
+        hold_power(probe);
     PF_EACH_UNKNOWN (probe, problem, PF_PROBES)
         if (pf_updates_probes(engine))
             pf_apply_support(probe, &probe->gradient, pf_support_of(engine));

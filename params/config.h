@@ -155,7 +155,7 @@ typedef struct {
     bool floating_intensities, reg_del2, scale_precond, wavefield_precond;
     double intensity_renormalization, reg_del2_amplitude, smooth_gradient, smooth_gradient_decay;
     double scale_probe_object, wavefield_delta_object, wavefield_delta_probe, wavefield_damping;
-    bool background, coarse_phase;
+    bool background, coarse_phase, hold_probe_power;
 } pf_ml_config;
 
 typedef struct {

@@ -175,6 +175,8 @@ const pf_key pf_engine_keys[] = {
         HELP("Its damping for the probe.")),
     KEY("wavefield_damping", REAL, ml.wavefield_damping, DEFAULT(0), AT_LEAST(0), ML, OURS,
         HELP("More damping for both, as a share of the brightest illumination.")),
+    KEY("hold_probe_power", BOOL, ml.hold_probe_power, DEFAULT(false), ML, OURS,
+        HELP("Keep the probe's power nearly as it is, so that `reg_del2` cannot gain by shrinking the object.")),
     KEY("coarse_phase", BOOL, ml.coarse_phase, DEFAULT(false), ML, OURS,
         HELP("Precondition the phase over long distances, which otherwise converges last and "
              "hardly shows in the error.")),

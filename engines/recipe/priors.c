@@ -70,6 +70,7 @@ static void regularise(const pf_experiment *experiment, double misfit, pf_value 
     if (!(amplitude > 0 && isfinite(amplitude)))
         return;
     pf_set_engine_key(experiment->pool, engines, PF_LAST_STAGE, "reg_del2", "true");
+    pf_set_engine_key(experiment->pool, engines, PF_LAST_STAGE, "hold_probe_power", "true");
     pf_set_engine_key(experiment->pool, engines, PF_LAST_STAGE, "reg_del2_amplitude",
                       pf_json_number(amplitude, 3).text);
 }

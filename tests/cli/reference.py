@@ -28,6 +28,7 @@ DEFAULTS = {
     "floating_intensities": False,
     "intensity_renormalization": 1,
     "reg_del2": False,
+    "hold_probe_power": False,
     "reg_del2_amplitude": 0.01,
     "smooth_gradient": 0,
     "smooth_gradient_decay": 0,
@@ -233,6 +234,8 @@ class Reference:
             g_object, object_light = self.object_sums(residual)
             g_probe, probe_light = self.probe_sums(residual)
             g_object -= 2 * kappa * ndimage.laplace(self.object[0])
+            if o.hold_probe_power:
+                g_probe -= dot(self.probe, g_probe) / dot(self.probe, self.probe) * self.probe
             g_probe = self.support(g_probe) * (t >= o.probe_update_start)
             object_light += o.wavefield_damping * object_light.max()
             probe_light += o.wavefield_damping * probe_light.max()

@@ -60,6 +60,7 @@ LIKELIHOODS = [
     ({"background": True}, {"poly_line_coeffs": "all"}),
     ({"intensity_renormalization": 0.01}, {}),
     ({"reg_del2": True}, {"reg_del2_amplitude": 1}),
+    ({"hold_probe_power": True}, {"scale_probe_object": 100}),
     ({"reg_del2_amplitude": 1}, {"reg_del2": True, "ML_type": "poisson"}),
     ({"smooth_gradient": 2}, {}),
     ({"smooth_gradient_decay": 0.3}, {"smooth_gradient": 2}),

@@ -51,6 +51,7 @@ OPTIONS = {
         {"scale_precond": True},
         {"wavefield_precond": True, "wavefield_damping": 0.01},
         {"coarse_phase": True},
+        {"hold_probe_power": True},
         {"poly_line_coeffs": "all"},
         {"probe_update_start": 0},
     ],

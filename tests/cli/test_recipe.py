@@ -160,6 +160,22 @@ def test_a_low_dose_is_regularised_and_warned_of():
     assert scan.error_of(found) < 0.9 * scan.error_of(rough)
 
 
+def test_the_regulariser_does_not_trade_the_objects_scale_for_the_probes():
+    scan = Textured(count=10, photons=0.25)
+    keys = {"recipe": {**PLAIN["recipe"], "max_iterations": 120}}
+    reconstruct(scan.job(), keys)
+    *earlier, last = saved_config()["engines"].values()
+    assert last["hold_probe_power"]
+
+    def power(*chosen):
+        return np.linalg.norm(reconstruct(scan.job(*chosen)).probe) ** 2
+
+    last = {**last, "numiter": 40, "stop_tolerance": None}
+    before = power(*earlier)
+    assert power(*earlier, last) == pytest.approx(before, rel=0.02)
+    assert power(*earlier, {**last, "hold_probe_power": False}) > 1.1 * before
+
+
 def test_normalising_the_object_keeps_its_frames():
     scan, engine = troubled(), {"name": "LSQML", "numiter": 3}
     plain = reconstruct(scan.job(engine, sample={"fill": 2}))
