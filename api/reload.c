@@ -102,7 +102,7 @@ void pf_start_over(ptyforge *job) {
     shorten_wait_for_probe(job->config, run->iterations);
     run->earlier_records = run->record_count;
     run->earlier_iterations += run->iterations;
-    run->iteration = run->iterations = *run->lengths = 0;
+    run->engine_index = run->iteration = run->iterations = *run->lengths = 0;
 }
 
 void pf_drop_set_aside(ptyforge *job) {

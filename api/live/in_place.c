@@ -24,8 +24,8 @@ static bool grow(ptyforge *job, pf_pool *pool) {
 
 /* A later engine may have changed the model, so only the first can start again where it is. */
 bool pf_join_in_place(ptyforge *job) {
-    if (!job->loaded || job->diverged || job->run.engine_index > 0 ||
-        !job->experiment->datasets->spare_frames)
+    bool has_left_first = job->run.engine_index > 0 && job->config->engines.count > 1;
+    if (!job->loaded || job->diverged || has_left_first || !job->experiment->datasets->spare_frames)
         return false;
     pf_pool pool = {.context = &job->context};
     if (!grow(job, &pool)) {

@@ -230,6 +230,24 @@ def misfit(scan, result):
     return (error[:, scan.mask] ** 2).mean()
 
 
+def test_frames_join_in_place_after_the_only_engine_has_ended():
+    scan = Scan(side=16, frames=120, probe_modes=1)
+    writer = SwmrWriter(scan)
+
+    def report(name):
+        with h5py.File("live.ptyr") as file:
+            return file["ptyforge/live"][name][()]
+
+    writer.write(range(64))
+    with Follower(scan.config({"name": "LSQML", "numiter": 3}), swmr_keys()) as run:
+        run.wait_for(range(64))
+        run.wait_until(lambda: report("iterations") == 3)
+        writer.write(range(64, 119))
+        run.wait_until(lambda: len(frame_indices()) == 119 and report("iterations") >= 6)
+        assert report("reloads") == 1
+    writer.close()
+
+
 @pytest.mark.parametrize("name", ["DM", "ML", "EPIE"])
 def test_the_preview_converges_as_frames_join_in_place(name):
     scan = Scan(side=16, frames=120, probe_modes=1)
@@ -364,6 +382,8 @@ def test_auto_follows_only_an_eiger(scan):
     ],
 )
 def test_the_replayed_beamline(scan, shared, words, missing):
+    for module in "cbor2", "zmq":  # the script imports them for its streams
+        pytest.importorskip(module)
     with h5py.File("replayed.h5", "w") as file:
         file["frames"] = scan.counts.astype("u4")
         file["pos_y"], file["pos_x"] = scan.corners.T * scan.pixel
