@@ -1,6 +1,7 @@
 """Chunks that span frames and virtual datasets give the right frames, at an ordinary speed."""
 
 import resource
+import shutil
 
 import h5py
 import numpy as np
@@ -41,22 +42,24 @@ def test_any_chunks_give_the_same_window(chunks, kind):
 
 
 def cpu_seconds(path):
-    def once():
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        ptyforge("check", write_config(raster_of(path, [20, 20])), env={"OMP_NUM_THREADS": "1"})
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-
-    return min(once() for _ in range(3))
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    ptyforge("check", write_config(raster_of(path, [20, 20])), env={"OMP_NUM_THREADS": "1"})
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
 def test_chunks_that_span_frames_are_decoded_once():
     frames = np.random.default_rng(0).poisson(5, (400, 128, 128)).astype("u2")
     put_behind_a_virtual_dataset(frames.shape)
-    seconds = {}
-    for chunks in [(1, 128, 128), (100, 128, 128), (400, 4, 4)]:
-        with h5py.File("frames.h5", "w") as file:
+    layouts = [(1, 128, 128), (100, 128, 128), (400, 4, 4)]
+    for index, chunks in enumerate(layouts):
+        with h5py.File(f"layout{index}.h5", "w") as file:
             file.create_dataset("data", data=frames, chunks=chunks, compression=1)
-        seconds |= {(chunks, path): cpu_seconds(path) for path in ("frames.h5", "virtual.h5")}
+    seconds = {}
+    # The cases take turns, so that a busy spell of the machine does not spoil all runs of one.
+    for index, chunks in 5 * list(enumerate(layouts)):
+        shutil.copy(f"layout{index}.h5", "frames.h5")
+        for path in "frames.h5", "virtual.h5":
+            seconds[chunks, path] = min(seconds.get((chunks, path), np.inf), cpu_seconds(path))
     assert max(seconds.values()) < 1.5 * seconds[(1, 128, 128), "frames.h5"], seconds
 
 
