@@ -90,7 +90,7 @@ int64_t pf_cuda_plan_bytes(const pf_plan_spec *spec) {
 int64_t pf_cuda_best_batch(const pf_plan_spec *spec) {
     int64_t rows = (int64_t)spec->probe_modes * spec->object_modes * spec->side;
     int64_t bytes = rows * spec->side * (int64_t)sizeof(pf_complex) * pf_stacks_in_pass(spec);
-    return PF_MAX(PF_MIN(MAX_SCRATCH / bytes, LARGEST_GRID * spec->side / rows), 1);
+    return PF_MAX(PF_MIN(MAX_SCRATCH / bytes, (int64_t)LARGEST_GRID * spec->side / rows), 1);
 }
 
 static void upload_roots(pf_plan *plan) {
