@@ -73,7 +73,9 @@ def test_frc():
     sweep("frc", write_config({"scans": {"s": {"data": data}}, "engines": engines}))
 
 
+@pytest.mark.big
 def test_init(scan):
+    """It takes minutes, as each run repeats the search for a probe."""
     write_cxi(scan)
     sweep("init", "scan.cxi")
 
