@@ -4,13 +4,13 @@
 import argparse
 import json
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scans import to_host, xp
+from timing import add_run_options
 
 KILOVOLTS, SEMI_ANGLE, SIDE, DISC_RADIUS = 200, 0.025, 128, 26.3
 STEP, DEFOCUS, ATOM_SPACING, ATOM_RADIUS = 0.4, 80, 2.9, 0.33  # lengths are in ångström
@@ -58,13 +58,7 @@ def write_scan(path: Path, steps: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=256, help="along each side of the scan")
-    parser.add_argument("--device", default="cuda")
-    parser.add_argument(
-        "--program", type=Path, default=Path(__file__).parents[1] / "build/ptyforge"
-    )
-    parser.add_argument(
-        "--folder", type=Path, default=Path(tempfile.gettempdir()) / "ptyforge-bench"
-    )
+    add_run_options(parser)
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     path = options.folder / f"electrons{options.steps}.npy"

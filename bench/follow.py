@@ -12,6 +12,7 @@ from typing import Any
 import h5py
 import hdf5plugin
 from scans import SCANS, Config, Scan, prepare
+from timing import add_run_options
 
 SCANS |= {"long128": Scan(48000, 128, 1)}
 FLUSH_SECONDS = 0.01
@@ -91,13 +92,7 @@ def main() -> None:
     parser.add_argument("--scan", choices=SCANS, default="plain128")
     parser.add_argument("--rates", nargs="+", type=float, default=[1000, 10000])
     parser.add_argument("--engines", nargs="+", default=["LSQML", "recipe"])
-    parser.add_argument("--device", default="cuda")
-    parser.add_argument(
-        "--program", type=Path, default=Path(__file__).parents[1] / "build/ptyforge"
-    )
-    parser.add_argument(
-        "--folder", type=Path, default=Path(tempfile.gettempdir()) / "ptyforge-bench"
-    )
+    add_run_options(parser)
     options = parser.parse_args()
     print("| Engine | Frames/s | Iterations | Joins | Reloads | A join | Mean delay | Longest |")
     print("|---" * 8 + "|")

@@ -3,15 +3,13 @@
 
 import argparse
 import importlib
-import tempfile
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 import h5py
 import numpy as np
 from scans import PLAIN_SCANS, SCANS, Config, pixel_size, prepare
-from timing import Timing, copy_rate, pinned_rate, time_ptyforge, time_ptypy
+from timing import Timing, add_run_options, copy_rate, pinned_rate, time_ptyforge, time_ptypy
 
 Rows = Iterator[list[str]]
 ENGINES = ["DM", "ML"]
@@ -175,13 +173,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=["scans"])
     parser.add_argument("--scans", nargs="+", choices=SCANS, default=PLAIN_SCANS)
-    parser.add_argument("--device", default="cuda")
-    parser.add_argument(
-        "--program", type=Path, default=Path(__file__).parents[1] / "build/ptyforge"
-    )
-    parser.add_argument(
-        "--folder", type=Path, default=Path(tempfile.gettempdir()) / "ptyforge-bench"
-    )
+    add_run_options(parser)
     bench = Bench(parser.parse_args())
     for table in bench.options.tables:
         for index, row in enumerate(TABLES[table](bench)):

@@ -1,11 +1,13 @@
 """Times ptyforge and PtyPy on a config, and the card itself."""
 
+import argparse
 import contextlib
 import importlib
 import json
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -19,6 +21,17 @@ class Timing(NamedTuple):
     milliseconds: float  # of an iteration
     overhead: float  # seconds of the process that are not iterating
     summary: Config
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    """Adds the options that say which program runs, on what, and where its scans are kept."""
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument(
+        "--program", type=Path, default=Path(__file__).parents[1] / "build/ptyforge"
+    )
+    parser.add_argument(
+        "--folder", type=Path, default=Path(tempfile.gettempdir()) / "ptyforge-bench"
+    )
 
 
 def median_milliseconds(records: list[tuple[int, float]]) -> float:

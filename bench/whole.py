@@ -13,6 +13,7 @@ from typing import Any
 import h5py
 import numpy as np
 from scans import GEOMETRY, Config, prepare, to_host, xp
+from timing import add_run_options
 
 X_RAY_KEYS = {
     **GEOMETRY,
@@ -79,13 +80,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scans", nargs="+", default=["plain128", "modes256", "electrons256"])
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--device", default="cuda")
-    parser.add_argument(
-        "--program", type=Path, default=Path(__file__).parents[1] / "build/ptyforge"
-    )
-    parser.add_argument(
-        "--folder", type=Path, default=Path(tempfile.gettempdir()) / "ptyforge-bench"
-    )
+    add_run_options(parser)
     options = parser.parse_args()
     options.program, options.folder = options.program.resolve(), options.folder.resolve()
     options.folder.mkdir(parents=True, exist_ok=True)
