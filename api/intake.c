@@ -20,6 +20,7 @@ enum { FRAMES_FOR_A_PROBE = 16 };
 static bool load_again(ptyforge *job) {
     if (!pf_unload(job))
         return false;
+    pf_lap(&job->context, "unloading");
     pf_read_config_again(job);
     if (!pf_load_sources(job, false))
         return false;
@@ -85,9 +86,11 @@ static void join_live_frames(ptyforge *job) {
     }
     bool is_first = live->joins == 0 && !job->loaded;
     bool is_in_place = pf_join_in_place(job);
+    int64_t frames = live->arrived - live->offered;
     live->offered = live->arrived;
     if (is_in_place || (pf_ok(&job->context) && load_again(job))) {
-        double delay = pf_seconds() - live->waiting_since;
+        job->log_filter = PF_ALL_LINES;
+        double delay = pf_measure_delay(job, is_in_place ? "in place" : "by loading", frames);
         live->joins++;
         live->reloads += !is_in_place;
         live->joining_seconds += pf_seconds() - started;
@@ -117,6 +120,10 @@ static void load_finished_scan(ptyforge *job) {
     }
     job->log_filter = PF_ALL_LINES;
     job->broken = !job->loaded;
+    int64_t frames = job->live->arrived - job->live->offered;
+    if (job->loaded && frames > 0)
+        job->live->final_delay = pf_measure_delay(job, "the final run", frames);
+    job->context.stopwatch = NULL;
 }
 
 static bool has_iteration_to_do(const ptyforge *job) {
@@ -164,6 +171,7 @@ static void begin(ptyforge *job) {
     /* A checkpoint is from after the scan's end, so the job goes straight there. */
     job->live->awaits_end = pf_find_checkpoint(job);
     start_device_early(job);
+    pf_log(&job->context, PF_LOG_INFO, "live: ready for the scan");
 }
 
 /* A caller that adds frames may have only blank ones so far, and can try again with more. */

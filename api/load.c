@@ -5,6 +5,7 @@
 #include "api/prepared.h"
 #include "api/same_job.h"
 #include "api/survey.h"
+#include "base/stopwatch.h"
 #include "core/data/bad_frames.h"
 #include "core/data/ingest.h"
 #include "core/model/arrangement.h"
@@ -94,13 +95,19 @@ static bool fill_device(ptyforge *job, bool quietly) {
     pf_dataset *first = experiment->datasets;
     pf_ingestion *early = pf_can_read_early(first) ? pf_begin_ingestion(first, &scratch) : NULL;
     bool met_bad_frames = false;
+    pf_lap(&job->context, "surveying");
     if (plan_device(job, early, quietly)) {
+        pf_lap(&job->context, "opening the device");
         const pf_start_inputs *inputs = pf_read_start_inputs(experiment, job->given_starts, &pool);
+        pf_lap(&job->context, "reading the start");
         if (inputs)
             pf_allocate_experiment(experiment, job->device);
+        pf_lap(&job->context, "allocating");
         met_bad_frames = ingest_all(experiment, &scratch, early);
+        pf_lap(&job->context, "reading");
         if (pf_check_all_ranks(&job->comm) && !met_bad_frames)
             start_problems(job, inputs);
+        pf_lap(&job->context, "starting the fields");
     }
     pf_pool_clear(&scratch);
     pf_pool_clear(&pool);

@@ -73,6 +73,7 @@ static step_outcome follow(ptyforge *job) {
     job->context.log_level = PF_LOG_ERROR;
     step_outcome outcome = step(job, NULL);
     job->context.log_level = job->config->log_level;
+    pf_lap(&job->context, "iterating");
     job->live->iterations += job->run.iterations - before;
     job->live->is_unsaved |= job->run.iterations > before;
     return outcome == STOPPED && pf_ok(&job->context) ? STEPPED : outcome;

@@ -2,6 +2,7 @@
 
 #include "api/live/watch.h"
 #include "api/same_job.h"
+#include "base/stopwatch.h"
 #include "core/calibration/calibration.h"
 #include "core/data/bad_frames.h"
 #include "core/data/half_split.h"
@@ -14,6 +15,7 @@ static void open_dataset(ptyforge *job, pf_pool *pool, const pf_scan_config *sca
     pf_source *source = pf_open_source(
         &(pf_source_request){pool, scan, pf_scan_random(job->config, scan, PF_SIMULATION_STREAM),
                              pf_given_arrays(job, scan->is.label), pf_arrivals_of(job, scan)});
+    pf_lap(&job->context, "opening the files");
     if (source && !pf_keeps_room(job, source))
         source->planned_frames = 0;
     source = pf_through_cache(&job->frame_cache, source, job->comm.node.ranks);

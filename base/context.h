@@ -32,6 +32,7 @@ typedef struct {
     void *log_user;
     int log_level; /* Lines of a higher pf_log_level are dropped. */
     int threads;   /* The number of threads for OpenMP regions. */
+    struct pf_stopwatch *stopwatch; /* It is NULL unless the job's steps are being timed. */
 } pf_context;
 
 /* Records a failure unless there is one already. Thread-safe. */

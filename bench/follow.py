@@ -3,6 +3,7 @@
 
 import argparse
 import json
+import re
 import subprocess
 import tempfile
 import time
@@ -16,7 +17,8 @@ from timing import add_run_options
 
 SCANS |= {"long128": Scan(48000, 128, 1)}
 FLUSH_SECONDS = 0.01
-HEAD_START_SECONDS = 1.5  # as at a beamline, the program is started before the scan
+READY = "live: ready for the scan"
+DELAY = re.compile(r"live: (.* joined (?:in place|by loading) after ([\d.]+) ms.*)")
 AXES = {"slow": "y", "fast": "x"}
 
 
@@ -67,7 +69,17 @@ def write(scan: Any, chunks: list[bytes], path: Path, rate: float) -> float:
         return count / (time.monotonic() - started)
 
 
-def measure(options: argparse.Namespace, engine: str, rate: float) -> list[str]:
+def explain(log: str, count: int) -> list[str]:
+    """What the log says of the first delay, the median, the longest few and the final one."""
+    joins = list(enumerate(DELAY.findall(log), 1))
+    ranked = sorted(joins, key=lambda join: -float(join[1][1]))
+    chosen = {*joins[:1], *ranked[len(ranked) // 2 :][:1], *ranked[:count]}
+    lines = [f"join {number}: {line}" for number, (line, _) in sorted(chosen)]
+    return lines + re.findall(r"live: (.* joined the final run.*)", log)
+
+
+def measure(options: argparse.Namespace, engine: str, rate: float) -> tuple[list[str], list[str]]:
+    """Returns a row of the table, and lines that explain its delays."""
     plain = prepare(options.scan, engine, options.folder)
     with (
         tempfile.TemporaryDirectory(dir=options.folder) as folder,
@@ -77,14 +89,26 @@ def measure(options: argparse.Namespace, engine: str, rate: float) -> list[str]:
         live, config = Path(folder, "live.h5"), Path(folder, "live.json")
         config.write_text(json.dumps(live_config(plain, live, engine)))
         command = [options.program, "run", config, "--json", "--device", options.device]
-        command += ["-o", Path(folder, "live.ptyr"), "--set", "verbose_level=critical"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as run:
-            time.sleep(HEAD_START_SECONDS)
+        command += ["-o", Path(folder, "live.ptyr"), "--set", "verbose_level=debug"]
+        log = Path(folder, "live.log")
+        with (
+            log.open("w") as errors,
+            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as run,
+        ):
+            # As at a beamline, the program is started before the scan.
+            while READY not in log.read_text():
+                if run.poll() is not None:
+                    raise SystemExit(log.read_text())
+                time.sleep(0.05)
             reached = write(scan, chunks, live, rate)
-            report = json.loads(run.communicate()[0])["live"]
-    times = [f"{1e3 * report[name]:.0f}" for name in ("mean_join", "mean_delay", "longest_delay")]
+            output = run.communicate()[0]
+        if run.returncode:
+            raise SystemExit(log.read_text())
+        report, lines = json.loads(output)["live"], explain(log.read_text(), options.explain)
+    names = "mean_join", "mean_delay", "longest_delay", "final_delay"
+    times = [f"{1e3 * report[name]:.0f}" for name in names]
     counts = [str(report[name]) for name in ("iterations", "joins", "reloads")]
-    return [engine, f"{reached:.0f}", *counts, *times]
+    return [engine, f"{reached:.0f}", *counts, *times], lines
 
 
 def main() -> None:
@@ -92,13 +116,18 @@ def main() -> None:
     parser.add_argument("--scan", choices=SCANS, default="plain128")
     parser.add_argument("--rates", nargs="+", type=float, default=[1000, 10000])
     parser.add_argument("--engines", nargs="+", default=["LSQML", "recipe"])
+    parser.add_argument("--explain", type=int, default=6, help="so many of the longest delays")
     add_run_options(parser)
     options = parser.parse_args()
-    print("| Engine | Frames/s | Iterations | Joins | Reloads | A join | Mean delay | Longest |")
-    print("|---" * 8 + "|")
+    print("| Engine | Frames/s | Iterations | Joins | Reloads | A join | Mean | Longest | Final |")
+    print("|---" * 9 + "|")
+    notes = []
     for engine in options.engines:
         for rate in options.rates:
-            print("| " + " | ".join(measure(options, engine, rate)) + " |", flush=True)
+            row, lines = measure(options, engine, rate)
+            print("| " + " | ".join(row) + " |", flush=True)
+            notes += ["", f"{engine} at {rate:.0f} frames a second:", *lines]
+    print("\n".join(notes))
 
 
 if __name__ == "__main__":

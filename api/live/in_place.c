@@ -16,6 +16,7 @@ static bool grow(ptyforge *job, pf_pool *pool) {
         is_new ? pf_open_source(&(pf_source_request){pool, data->config, .arrivals = arrivals})
                : NULL;
     pf_dataset_open(&(pf_dataset){0}, &job->comm, pool, data->config, source, false);
+    pf_lap(&job->context, "opening the files");
     bool has_grown =
         source && pf_ok(&job->context) && pf_grow_in_place(job->experiment, source, is_new);
     pf_source_close(has_grown ? data->source : source);

@@ -112,6 +112,7 @@ void pf_refresh_preview(pf_previews *previews) {
         return;
     double started = pf_seconds();
     begin_preview(previews);
+    pf_lap(&job->context, "copying a preview");
     job->live->is_unsaved = false;
     previews->copying = pf_pace_since(started);
 }

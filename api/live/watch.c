@@ -41,8 +41,10 @@ void pf_start_watching(ptyforge *job) {
             made.feeds[i] = (pf_feed){&job->pool, pf_is_live(data) ? data : NULL};
             made.heard_at[i] = made.polling.ended_at = pf_seconds();
         }
+        made.stopwatch.read_at = made.at_last_poll.read_at = pf_seconds();
         *live = made;
         job->live = live;
+        job->context.stopwatch = &live->stopwatch;
     }
 }
 
@@ -65,6 +67,10 @@ static void tell_of_obstacle(ptyforge *job, const pf_feed *feed) {
  */
 static void poll_feeds(ptyforge *job) {
     pf_live *live = job->live;
+    pf_lap(&job->context, "other");
+    if (live->arrived == live->offered)
+        live->at_last_miss = live->at_last_poll;
+    live->at_last_poll = live->stopwatch;
     double started = pf_seconds();
     bool is_over = true, has_told = false;
     EACH_FEED(feed, job) {
@@ -81,8 +87,7 @@ static void poll_feeds(ptyforge *job) {
         }
         is_over &= feed->is_over || silence >= patience_of(feed);
     }
-    if (live->arrived == live->offered)
-        live->waiting_since = live->polling.ended_at - live->polling.seconds;
+    pf_lap(&job->context, "polling");
     live->is_over = is_over;
     live->polling = pf_pace_since(started);
 }
@@ -125,9 +130,24 @@ bool pf_look_for_frames(ptyforge *job, bool is_idle) {
     bool joins = !live->awaits_end && has_enough && news.may_join &&
                  live->arrived > live->offered &&
                  live->arrived >= job->config->min_frames_for_recon;
-    if (is_idle && !joins && !live->is_over)
+    if (is_idle && !joins && !live->is_over) {
         usleep((useconds_t)(1e6 * POLL_SECONDS / 2));
+        pf_lap(&job->context, "sleeping");
+    }
     return joins && pf_ok(&job->context);
+}
+
+double pf_measure_delay(ptyforge *job, const char *how, int64_t frames) {
+    const pf_live *live = job->live;
+    pf_lap(&job->context, "other");
+    double delay = live->stopwatch.read_at - live->at_last_miss.read_at;
+    pf_pool pool = {.context = &job->context};
+    if (job->context.log_level >= PF_LOG_DEBUG)
+        pf_log(&job->context, PF_LOG_DEBUG, "live: %lld frames joined %s after %.1f ms: %s",
+               (long long)frames, how, 1e3 * delay,
+               pf_describe_laps(&pool, &live->stopwatch, &live->at_last_miss));
+    pf_pool_clear(&pool);
+    return delay;
 }
 
 static void conclude_feed(ptyforge *job, pf_pool *pool, const pf_feed *feed) {
@@ -180,4 +200,5 @@ void pf_put_live_report(const ptyforge *job, pf_pool *pool, pf_value *tree) {
     pf_put_number(pool, report, "mean_delay", PF_REAL,
                   live->total_delay / fmax((double)live->joins, 1));
     pf_put_number(pool, report, "longest_delay", PF_REAL, live->longest_delay);
+    pf_put_number(pool, report, "final_delay", PF_REAL, live->final_delay);
 }

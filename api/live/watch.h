@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/job.h"
+#include "base/stopwatch.h"
 #include "io/live/feed.h"
 
 /* Fewer frames say too little of a scan to warn of its faults, or to settle how all are screened.
@@ -38,7 +39,10 @@ typedef struct pf_live {
 
     /* For the report. A delay runs from the last poll that missed a frame until it had joined. */
     int64_t joins, reloads, iterations;
-    double waiting_since, longest_delay, total_delay, joining_seconds;
+    double longest_delay, total_delay, joining_seconds;
+    double final_delay; /* that of the last frames, which wait for the finished scan to be loaded */
+    /* The stopwatch, and its copies from the start of the last poll and of that one. */
+    pf_stopwatch stopwatch, at_last_poll, at_last_miss;
 } pf_live;
 
 static inline bool pf_is_following(const ptyforge *job) {
@@ -64,6 +68,9 @@ void pf_start_watching(ptyforge *job);
 /* Collective: polls if that is due. Returns whether frames are waiting that should join now. If
  * there is nothing to do and the job `is_idle`, it sleeps for a moment. */
 bool pf_look_for_frames(ptyforge *job, bool is_idle);
+
+/* Returns the delay of the frames that have just joined, and logs what it was made of. */
+double pf_measure_delay(ptyforge *job, const char *how, int64_t frames);
 
 /* Once the scans are over: names the frames that never came, and fails if a scan has none. */
 bool pf_conclude_watch(ptyforge *job);

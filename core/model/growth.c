@@ -1,5 +1,6 @@
 #include "core/model/growth.h"
 
+#include "base/stopwatch.h"
 #include "core/data/bad_frames.h"
 #include "core/data/ingest.h"
 #include "core/data/subset.h"
@@ -200,9 +201,12 @@ static bool insert_frames(growth *change) {
     pf_forward *model = change->model;
     pf_dataset *data = model->data;
     int64_t *from = PF_NEW(change->scratch, int64_t, data->local.count + change->count);
+    pf_lap(change->pool->context, "reading");
     if (!from || !take_over(change, order_frames(change, from)))
         return false;
+    pf_lap(change->pool->context, "ordering");
     pf_stream_insert_counts(&data->stream, from, data->local.count, change->read.counts);
+    pf_lap(change->pool->context, "moving counts");
     pf_move_frame_rows(model, change->scratch, from);
     for (int64_t place = 0; model->unknowns[PF_POSITIONS] && place < data->local.count; place++)
         if (from[place] < 0)
@@ -226,5 +230,6 @@ bool pf_grow_in_place(pf_experiment *experiment, pf_source *source, const bool *
     if (has_grown)
         pf_total_up_data(experiment);
     pf_pool_clear(&scratch);
+    pf_lap(scratch.context, "laying out");
     return has_grown;
 }
