@@ -53,6 +53,7 @@ void ptyforge_destroy(ptyforge *job) {
     pf_set_inside(job, true);
     if (job->device)
         pf_device_close(job->device);
+    pf_close_reserve(job->reserve);
     pf_comm_close(&job->comm);
     for (int i = 0; i < PF_COUNT(job->array_pools); i++)
         pf_pool_clear(&job->array_pools[i]);

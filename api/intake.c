@@ -3,6 +3,7 @@
 #include "api/checkpoint.h"
 #include "api/finished.h"
 #include "api/live/in_place.h"
+#include "api/live/rehearsal.h"
 #include "api/live/watch.h"
 #include "api/load.h"
 #include "api/reload.h"
@@ -109,6 +110,8 @@ static void load_finished_scan(ptyforge *job) {
     job->loaded = false;
     if (pf_conclude_watch(job) && pf_unload(job)) {
         pf_drop_set_aside(job);
+        pf_close_reserve(job->reserve);
+        pf_lap(&job->context, "unloading");
         bool stamps = job->file_stamp;
         job->log_filter = PF_NEW_LINES;
         job->input_files = NULL;
@@ -151,14 +154,28 @@ static void wait_for_frames(ptyforge *job) {
 }
 
 /* Starting CUDA takes a good part of a second, which the first frames should not wait for. Its
- * context outlives the device. A job that cannot have its device also fails before the scan. */
-static void start_device_early(ptyforge *job) {
+ * context outlives the device. A job that cannot have its device also fails before the scan.
+ * Returns whether that is a GPU. */
+static bool start_device_early(ptyforge *job) {
     pf_pool pool = {.context = &job->context};
     pf_device *device = pf_open_device(&job->comm, &pool, &job->config->device).device;
+    bool is_gpu = device && device->is_gpu;
     if (device)
         pf_device_close(device);
     pf_pool_clear(&pool);
-    pf_check_all_ranks(&job->comm);
+    return pf_check_all_ranks(&job->comm) && is_gpu;
+}
+
+/* Does what it can of the first load's work, on one rank. Rehearsals stop once there are frames. */
+static void get_ahead(ptyforge *job, bool is_gpu) {
+    job->reserve = pf_open_reserve(&job->comm, &job->pool, &job->config->device);
+    for (int turn = 0, side; is_gpu && (side = pf_side_to_rehearse(job->config, turn)); turn++) {
+        pf_look_for_frames(job, false);
+        if (job->live->arrived > 0 || job->live->is_over || !pf_ok(&job->context))
+            return;
+        pf_rehearse(job, side);
+        pf_lap(&job->context, "rehearsing");
+    }
 }
 
 static void begin(ptyforge *job) {
@@ -170,7 +187,10 @@ static void begin(ptyforge *job) {
         return;
     /* A checkpoint is from after the scan's end, so the job goes straight there. */
     job->live->awaits_end = pf_find_checkpoint(job);
-    start_device_early(job);
+    bool is_gpu = start_device_early(job);
+    if (job->comm.size == 1 && !job->live->awaits_end && pf_ok(&job->context))
+        get_ahead(job, is_gpu);
+    pf_lap(&job->context, "starting the device");
     pf_log(&job->context, PF_LOG_INFO, "live: ready for the scan");
 }
 

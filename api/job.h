@@ -5,6 +5,7 @@
 #include "core/data/arrays.h"
 #include "core/data/frame_cache.h"
 #include "core/resources/memory_plan.h"
+#include "core/resources/reserve.h"
 #include "core/start/inputs.h"
 #include "engines/run_loop.h"
 #include "ptyforge.h"
@@ -57,6 +58,7 @@ struct ptyforge {
     const pf_config *first_config;        /* a later load has its own, in the load's pool */
     const pf_given_frames *joined_frames; /* the latest of the given ones that are in the fit */
     struct pf_live *live;                 /* NULL unless it has a live scan */
+    pf_reserve *reserve;                  /* for the loads during that scan; may be NULL */
     struct pf_set_aside *aside;           /* the estimate, between two loads */
     pf_pool aside_pool;
     pf_value *engine_names; /* that records point to */

@@ -37,6 +37,9 @@ static bool plan_device(ptyforge *job, pf_ingestion *first, bool quietly) {
         pf_read_during(first, open_device, &start);
     else
         open_device(&start);
+    if (job->reserve && job->device && pf_ok(&job->context))
+        pf_draw_on_reserve(job->reserve, job->device,
+                           pf_wanted_device_bytes(job->experiment, job->device));
     pf_budget budget =
         pf_assign_device(&job->comm, &job->load_pool, &config->device, &start.opened);
     pf_set_inside(job, true);

@@ -17,8 +17,9 @@ static bool grow(ptyforge *job, pf_pool *pool) {
                : NULL;
     pf_dataset_open(&(pf_dataset){0}, &job->comm, pool, data->config, source, false);
     pf_lap(&job->context, "opening the files");
-    bool has_grown =
-        source && pf_ok(&job->context) && pf_grow_in_place(job->experiment, source, is_new);
+    pf_stage_memory stage = pf_idle_host_memory(job->reserve);
+    bool has_grown = source && pf_ok(&job->context) &&
+                     pf_grow_in_place(job->experiment, source, is_new, stage.data, stage.bytes);
     pf_source_close(has_grown ? data->source : source);
     return has_grown;
 }

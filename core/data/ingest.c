@@ -364,8 +364,8 @@ bool pf_read_to_host(const pf_dataset *data, pf_source *source, const int64_t *n
         threads,
         .scratch = PF_NEW(pool, char, (threads * pf_prepare_bytes(&data->preprocessing))),
         .tallies = pf_alloc(pool, count, sizeof *ingestion.tallies)};
-    *out =
-        (pf_host_frames){PF_NEW(pool, char, (count * bytes)), PF_NEW(pool, pf_statistics, count)};
+    *out = (pf_host_frames){out->counts ? out->counts : pf_alloc_dense(pool, count * bytes, 1),
+                            PF_NEW(pool, pf_statistics, count)};
     if (!pf_ok(pool->context))
         return false;
     fill_floor_table(&ingestion);

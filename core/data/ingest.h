@@ -24,7 +24,7 @@ bool pf_ingest(pf_ingestion *ingestion);
 
 /* Frames as a data set's stream holds them, but on the host. */
 typedef struct {
-    char *counts;
+    char *counts;              /* the caller may give room for them */
     pf_statistics *statistics; /* for each frame, without a checksum */
 } pf_host_frames;
 

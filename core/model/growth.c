@@ -26,6 +26,8 @@ typedef struct {
     pf_forward *model;
     pf_pool *pool, *scratch;
     pf_source *source;
+    char *stage;
+    int64_t stage_bytes;
     int64_t *renumbered; /* for each frame that the scan had, its number in the source */
     new_frame *added;
     int64_t count; /* of those */
@@ -65,9 +67,10 @@ static bool find_new_frames(growth *change, const bool *is_new) {
 
 static bool read_new_frames(growth *change) {
     const pf_dataset *data = change->model->data;
-    if (change->count > data->spare_frames ||
-        change->count * pf_stream_count_bytes(&data->stream) > LARGEST_BATCH_BYTES)
+    int64_t bytes = change->count * pf_stream_count_bytes(&data->stream);
+    if (change->count > data->spare_frames || bytes > LARGEST_BATCH_BYTES)
         return false;
+    change->read.counts = bytes <= change->stage_bytes ? change->stage : NULL;
     int64_t *numbers = PF_NEW(change->scratch, int64_t, change->count);
     for (int64_t i = 0; numbers && i < change->count; i++)
         numbers[i] = change->added[i].number;
@@ -221,9 +224,10 @@ static bool has_all_groups(const pf_problem *problem) {
     return pf_group_count(problem, wanted) >= wanted;
 }
 
-bool pf_grow_in_place(pf_experiment *experiment, pf_source *source, const bool *is_new) {
+bool pf_grow_in_place(pf_experiment *experiment, pf_source *source, const bool *is_new, char *stage,
+                      int64_t stage_bytes) {
     pf_pool scratch = {.context = source->pool->context};
-    growth change = {experiment->models, source->pool, &scratch, source};
+    growth change = {experiment->models, source->pool, &scratch, source, stage, stage_bytes};
     bool has_grown = has_all_groups(experiment->problems) && find_new_frames(&change, is_new) &&
                      read_new_frames(&change) && leave_out_the_rest(&change) &&
                      insert_frames(&change);

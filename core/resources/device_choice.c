@@ -172,6 +172,12 @@ pf_opening pf_open_device(const pf_comm *comm, pf_pool *pool, const pf_device_co
     return (pf_opening){device, index >= 0, list.gpus[PF_MAX(index, 0)], reason};
 }
 
+pf_budget pf_budget_of(const pf_comm *comm, const pf_device_config *config,
+                       const pf_opening *opened) {
+    return make_budget(comm, config, opened->device->name, opened->is_gpu,
+                       opened->is_gpu ? pf_gpu_free_memory(opened->device) : 0);
+}
+
 pf_budget pf_assign_device(pf_comm *comm, pf_pool *pool, const pf_device_config *config,
                            const pf_opening *opened) {
     pf_device *device = opened->device;
@@ -182,8 +188,7 @@ pf_budget pf_assign_device(pf_comm *comm, pf_pool *pool, const pf_device_config 
     }
     if (!device)
         return (pf_budget){0};
-    pf_budget budget = make_budget(comm, config, device->name, opened->is_gpu,
-                                   opened->is_gpu ? pf_gpu_free_memory(device) : 0);
+    pf_budget budget = pf_budget_of(comm, config, opened);
     device->limit = budget.device_bytes;
     device->backend->leave(device);
     const char *halos = !opened->is_gpu || comm->size == 1 ? ""

@@ -27,6 +27,10 @@ typedef struct {
 /* Starting CUDA takes a good part of a second. No other rank is involved. */
 pf_opening pf_open_device(const pf_comm *comm, pf_pool *pool, const pf_device_config *config);
 
+/* What this rank may take of a device that it has opened, and is inside. */
+pf_budget pf_budget_of(const pf_comm *comm, const pf_device_config *config,
+                       const pf_opening *opened);
+
 /* Collective: shares out the memory among the ranks on a device, and tells of their choices. */
 pf_budget pf_assign_device(pf_comm *comm, pf_pool *pool, const pf_device_config *config,
                            const pf_opening *opened);

@@ -71,6 +71,14 @@ static int64_t most_bytes(const pf_forward *model, const pf_budget *budget) {
            model->data->stream_spec.frames * frame_bytes(model);
 }
 
+int64_t pf_wanted_device_bytes(const pf_experiment *experiment, const pf_device *device) {
+    pf_budget unbounded = {device->backend, device->is_gpu};
+    int64_t bytes = 0;
+    for (int i = 0; i < experiment->scan_count; i++)
+        bytes += most_bytes(&experiment->models[i], &unbounded);
+    return bytes;
+}
+
 /* `room` is for scratch and frames. */
 static void plan_streaming(pf_forward *model, const pf_config *config, const pf_budget *budget,
                            int64_t room) {

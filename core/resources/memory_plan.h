@@ -17,6 +17,9 @@ static inline int64_t pf_device_total(const pf_memory_plan *plan) {
 /* Completes each model's plan_spec and its data's stream_spec, or says why the job cannot fit. */
 bool pf_plan_memory(pf_experiment *experiment, const pf_budget *budget, pf_memory_plan *plan);
 
+/* What the job would take on that device if memory were no object. */
+int64_t pf_wanted_device_bytes(const pf_experiment *experiment, const pf_device *device);
+
 int64_t pf_host_total(const pf_memory_plan *plan, const pf_budget *budget);
 
 /* A line for the whole, and one for each scan. */
