@@ -41,6 +41,17 @@ void pf_upload_field(pf_field *field, const pf_complex *values) {
     field->halo_is_stale = false;
 }
 
+/* One pixel is uploaded, and each copy on the device doubles the part that is filled. */
+void pf_fill_field(pf_field *field, pf_complex value) {
+    pf_device *device = field->space->device;
+    int64_t bytes = pf_space_bytes(field->space), filled = PF_MIN((int64_t)sizeof value, bytes);
+    pf_device_copy_now(device, field->data, &value, filled);
+    for (; filled < bytes; filled *= 2)
+        device->backend->copy(device, PF_COMPUTE, (char *)field->data + filled, field->data,
+                              PF_MIN(filled, bytes - filled));
+    field->halo_is_stale = false;
+}
+
 pf_image pf_download_field(pf_pool *pool, const pf_field *field) {
     const pf_space *space = field->space;
     pf_image image = {pf_alloc_dense(pool, pf_space_bytes(space), 1), space->planes, space->rows,

@@ -70,6 +70,9 @@ void pf_field_map(pf_map_kind kind, const pf_field *out, pf_field_op op);
 /* Runs any reduction of kernels/field_op.h on this rank's owned rows. */
 double pf_reduce_locally(pf_reduce_kind kind, const pf_space *space, pf_field_op op);
 
+/* Sets every pixel to that value. */
+void pf_fill_field(pf_field *field, pf_complex value);
+
 /* Copy this rank's part from the host, or to the host. They return once that is done. */
 void pf_upload_field(pf_field *field, const pf_complex *values);
 pf_image pf_download_field(pf_pool *pool, const pf_field *field);

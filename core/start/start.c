@@ -66,10 +66,15 @@ static void start_probe(pf_unknown *probe, pf_pool *pool, const pf_start_inputs 
 
 static void start_object(pf_unknown *object, pf_pool *pool, const pf_start_inputs *inputs) {
     pf_image band;
-    if (!pf_make_object(object, pool, inputs, &band))
+    bool is_uniform = object->owner->data->config->sample.model == PF_FLAT_MODEL &&
+                      (object->space.planes == 1 || object->space.is_sliced);
+    if (!is_uniform && !pf_make_object(object, pool, inputs, &band))
         return;
     object->margin_values = pf_make_margin_values(object, inputs);
-    pf_upload_field(&object->value, band.data);
+    if (!is_uniform)
+        pf_upload_field(&object->value, band.data);
+    else if (object->margin_values)
+        pf_fill_field(&object->value, *object->margin_values);
 }
 
 bool pf_start_problem(pf_problem *problem, const pf_start_inputs *inputs, bool probes_are_held) {
