@@ -17,6 +17,11 @@ enum { LONGEST_CAUSE = 1024 };
 /* A fit to fewer frames cannot tell the probe from the object, so a preview does not build on it.
  */
 enum { FRAMES_FOR_A_PROBE = 16 };
+/* Frames can join in place only during the first engine. So a preview goes on to the others, and to
+ * the recipe's diagnoses, only once the scan has paused for this long. */
+#define PAUSE_SECONDS 5.0
+/* Of a join in place, at most this much counts towards the time that is then left to iterations. */
+#define LONGEST_PACED_SECONDS 0.01
 
 static bool load_again(ptyforge *job) {
     if (!pf_unload(job))
@@ -74,7 +79,8 @@ static bool needs_new_calibration(const ptyforge *job) {
     return calibrates && job->live->arrived >= 2 * job->live->frames_at_start;
 }
 
-static void join_live_frames(ptyforge *job) {
+/* Returns whether this was the load that made room for the rest of the scan. */
+static bool join_live_frames(ptyforge *job) {
     pf_live *live = job->live;
     double started = pf_seconds();
     job->log_filter = live->arrived < PF_TELLING_FRAMES   ? PF_NO_LINES
@@ -85,7 +91,7 @@ static void join_live_frames(ptyforge *job) {
         job->loaded = false;
         pf_drop_set_aside(job);
     }
-    bool is_first = live->joins == 0 && !job->loaded;
+    bool is_first = live->joins == 0 && !job->loaded, had_room = pf_has_room(job);
     bool is_in_place = pf_join_in_place(job);
     int64_t frames = live->arrived - live->offered;
     live->offered = live->arrived;
@@ -102,7 +108,12 @@ static void join_live_frames(ptyforge *job) {
     }
     job->log_filter = PF_ALL_LINES;
     /* The first load says nothing of what joins will cost, and frames have queued behind it. */
-    live->joining = pf_pace_since(is_first && job->loaded ? pf_seconds() : started);
+    bool has_made_room = !had_room && pf_has_room(job);
+    live->joining =
+        pf_pace_since((is_first && job->loaded) || has_made_room ? pf_seconds() : started);
+    if (pf_has_room(job))
+        live->joining.seconds = fmin(live->joining.seconds, LONGEST_PACED_SECONDS);
+    return has_made_room;
 }
 
 static void load_finished_scan(ptyforge *job) {
@@ -130,18 +141,26 @@ static void load_finished_scan(ptyforge *job) {
 }
 
 static bool has_iteration_to_do(const ptyforge *job) {
-    return job->loaded && !job->diverged && !pf_run_is_finished(&job->run);
+    const pf_run *run = &job->run;
+    return job->loaded && !job->diverged && !pf_run_is_finished(run) &&
+           !(run->is_held && run->awaits_release);
 }
 
 bool pf_keep_up(ptyforge *job) {
+    pf_live *live = job->live;
     bool joins = pf_look_for_frames(job, !has_iteration_to_do(job));
     if (!pf_check_all_ranks(&job->comm))
         return false;
-    if (job->live->is_over)
+    bool is_behind =
+        false; /* frames have queued behind a load, and go before its first iteration */
+    if (live->is_over)
         load_finished_scan(job);
     else if (joins)
-        join_live_frames(job);
-    return pf_ok(&job->context) && pf_is_following(job) && has_iteration_to_do(job);
+        is_behind = join_live_frames(job);
+    live->is_unsaved &= !is_behind;
+    job->run.is_held = pf_is_following(job) && pf_has_room(job) &&
+                       pf_seconds() - live->joining.ended_at < PAUSE_SECONDS;
+    return pf_ok(&job->context) && pf_is_following(job) && has_iteration_to_do(job) && !is_behind;
 }
 
 static void wait_for_frames(ptyforge *job) {

@@ -103,6 +103,7 @@ void pf_start_over(ptyforge *job) {
     run->earlier_records = run->record_count;
     run->earlier_iterations += run->iterations;
     run->engine_index = run->iteration = run->iterations = *run->lengths = 0;
+    run->awaits_release = false;
 }
 
 void pf_drop_set_aside(ptyforge *job) {

@@ -240,6 +240,7 @@ static void end_engine(pf_run *run, const pf_engine_config *config) {
     for (int i = 0; i < run->experiment->problem_count; i++)
         settle_ambiguities(config, &run->experiment->problems[i]);
     run->engine_index++;
+    run->awaits_release = false;
     run->iteration = 0;
     if (pf_run_is_finished(run))
         judge(run);
@@ -255,6 +256,10 @@ static bool is_at_end(pf_run *run, const pf_engine_config *config) {
         stage.is_moving |= pf_scan_is_moving(&run->engines[i]);
     bool waits = stage.is_moving && stage.progress > -RISING;
     stage.has_ended = is_last || (stage.progress <= config->stop_tolerance && !waits);
+    bool is_held = run->is_held && run->engine_index == 0 && run->config->engines.count > 1;
+    run->awaits_release = is_held && (stage.has_ended || run->iteration + 1 == config->numiter);
+    if (is_held && !is_last)
+        return false;
     if (!run->config->recipe.acts || run->engine_index + 1 == run->config->engines.count)
         return stage.has_ended;
     double started = pf_seconds();

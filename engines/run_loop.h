@@ -26,6 +26,9 @@ typedef struct {
     int64_t earlier_records, earlier_iterations;
     /* It went on from a checkpoint whose fields have the widest margin of all its engines. */
     bool keeps_widest_margin;
+    /* While the caller sets the first, the first of several engines is neither reviewed nor ended.
+     * The second then says that it has no more to do, and should not be stepped. */
+    bool is_held, awaits_release;
 } pf_run;
 
 /* For an experiment that is loaded. */

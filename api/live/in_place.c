@@ -27,7 +27,7 @@ static bool grow(ptyforge *job, pf_pool *pool) {
 /* A later engine may have changed the model, so only the first can start again where it is. */
 bool pf_join_in_place(ptyforge *job) {
     bool has_left_first = job->run.engine_index > 0 && job->config->engines.count > 1;
-    if (!job->loaded || job->diverged || has_left_first || !job->experiment->datasets->spare_frames)
+    if (!pf_has_room(job) || job->diverged || has_left_first)
         return false;
     pf_pool pool = {.context = &job->context};
     if (!grow(job, &pool)) {

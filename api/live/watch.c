@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#define POLL_SECONDS 0.01
-/* The most of the time that polling may take, and that frames may take to join. */
+#define POLL_SECONDS 0.005
+/* The most of the time that polls in vain may take, and that frames may take to join. */
 #define POLL_SHARE 0.2
 #define JOIN_SHARE 0.5
 /* An obstacle that passes sooner is not worth a line. */
@@ -72,7 +72,7 @@ static void poll_feeds(ptyforge *job) {
         live->at_last_miss = live->at_last_poll;
     live->at_last_poll = live->stopwatch;
     double started = pf_seconds();
-    bool is_over = true, has_told = false;
+    bool is_over = true, has_told = false, has_found = false;
     EACH_FEED(feed, job) {
         int64_t before = feed->arrivals.count;
         double *heard_at = &live->heard_at[feed - live->feeds];
@@ -80,6 +80,7 @@ static void poll_feeds(ptyforge *job) {
             continue;
         if (feed->arrivals.count > before)
             *heard_at = pf_seconds();
+        has_found |= feed->arrivals.count > before;
         double silence = started - *heard_at;
         if (silence >= OBSTACLE_SECONDS && *feed->obstacle && !has_told) {
             tell_of_obstacle(job, feed);
@@ -89,7 +90,10 @@ static void poll_feeds(ptyforge *job) {
     }
     pf_lap(&job->context, "polling");
     live->is_over = is_over;
-    live->polling = pf_pace_since(started);
+    /* One slow poll may have been held up by chance, so it takes two to slow the pace. */
+    double seconds = has_found ? 0 : pf_seconds() - started;
+    live->polling = (pf_pace){pf_seconds(), fmin(seconds, live->last_poll_seconds)};
+    live->last_poll_seconds = seconds;
 }
 
 static void share_arrivals(ptyforge *job, pf_feed *feed) {
@@ -111,12 +115,14 @@ bool pf_look_for_frames(ptyforge *job, bool is_idle) {
     pf_live *live = job->live;
     if (job->batch && job->batch->cancelled) /* otherwise, only an iteration would tell */
         job->cancelled = true;
-    bool polls = job->comm.rank == 0 && pf_is_due(live->polling, POLL_SECONDS, POLL_SHARE);
+    bool may_join = is_idle || pf_is_due(live->joining, 0, JOIN_SHARE);
+    bool polls =
+        job->comm.rank == 0 && may_join && pf_is_due(live->polling, POLL_SECONDS, POLL_SHARE);
     if (polls)
         poll_feeds(job);
     struct {
         bool polled, is_over, may_join;
-    } news = {polls, live->is_over, is_idle || pf_is_due(live->joining, 0, JOIN_SHARE)};
+    } news = {polls, live->is_over, may_join};
     pf_broadcast(&job->comm, &news, sizeof news);
     live->is_over = news.is_over;
     live->arrived = 0;

@@ -34,6 +34,7 @@ typedef struct pf_live {
     int64_t offered;         /* of those, how many there were at the last attempt to join them */
     int64_t frames_at_start; /* of those, how many the preview last started afresh with */
     pf_pace polling, joining;
+    double last_poll_seconds;
     const char *told_obstacle;
     bool is_unsaved; /* the preview has changed since it was last written */
 

@@ -166,7 +166,6 @@ static void add_to_totals(pf_statistics *totals, int64_t frames, const pf_statis
     totals->nonzero_pixels += frame->nonzero_pixels;
     totals->counting_noise += frame->counting_noise;
     totals->poisson_floor += frame->poisson_floor;
-    totals->excess_noise = 0;
 }
 
 /* Renews all that is kept by a frame's number. */
