@@ -153,10 +153,12 @@ bool pf_keep_up(ptyforge *job) {
         return false;
     bool is_behind =
         false; /* frames have queued behind a load, and go before its first iteration */
+    pf_set_reading(live, joins && !live->is_over);
     if (live->is_over)
         load_finished_scan(job);
     else if (joins)
         is_behind = join_live_frames(job);
+    pf_set_reading(live, false);
     live->is_unsaved &= !is_behind;
     job->run.is_held = pf_is_following(job) && pf_has_room(job) &&
                        pf_seconds() - live->joining.ended_at < PAUSE_SECONDS;

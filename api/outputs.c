@@ -107,12 +107,17 @@ const pf_value *pf_input_files(ptyforge *job) {
     return job->input_files = pf_ok(&job->context) ? files : NULL;
 }
 
-bool pf_check_output(ptyforge *job, pf_pool *pool, const char *path) {
+bool pf_check_output_among(const pf_value *inputs, pf_pool *pool, const char *path) {
     /* Folders that are yet to be made may hide a file that exists, as in new/../scan.h5. */
     const char *resolved = pf_canonical_path(pool, path);
     if (access(resolved, F_OK) == 0)
-        pf_protect_inputs(pool->context, pf_input_files(job), resolved);
+        pf_protect_inputs(pool->context, inputs, resolved);
     return pf_ok(pool->context) && pf_check_writable(pool, path);
+}
+
+bool pf_check_output(ptyforge *job, pf_pool *pool, const char *path) {
+    bool exists = access(pf_canonical_path(pool, path), F_OK) == 0;
+    return pf_check_output_among(exists ? pf_input_files(job) : NULL, pool, path);
 }
 
 bool pf_check_prepared(ptyforge *job, pf_pool *pool, const char *path) {

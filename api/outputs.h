@@ -30,6 +30,9 @@ const pf_value *pf_input_files(ptyforge *job);
 /* Fails if the file is one of those, or cannot be written. */
 bool pf_check_output(ptyforge *job, pf_pool *pool, const char *path);
 
+/* The same on any thread, with the list that pf_input_files() gave. */
+bool pf_check_output_among(const pf_value *inputs, pf_pool *pool, const char *path);
+
 /* The same for a `dfile`, and for the name that its predecessor is kept under. */
 bool pf_check_prepared(ptyforge *job, pf_pool *pool, const char *path);
 

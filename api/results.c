@@ -42,7 +42,8 @@ static pf_scan_result describe_scan(const pf_forward *model, pf_pool *pool) {
     return result;
 }
 
-static pf_scan_result *collect_scans(const pf_experiment *experiment, pf_pool *pool) {
+static pf_scan_result *collect_scans(const pf_experiment *experiment, pf_pool *pool,
+                                     pf_complex *room) {
     pf_scan_result *results = PF_NEW(pool, pf_scan_result, experiment->scan_count);
     if (!pf_check_all_ranks(experiment->comm))
         return NULL;
@@ -50,7 +51,9 @@ static pf_scan_result *collect_scans(const pf_experiment *experiment, pf_pool *p
         results[i] = describe_scan(&experiment->models[i], pool);
     for (int i = 0; i < experiment->unknown_count; i++) {
         const pf_unknown *unknown = &experiment->unknowns[i];
-        if (pf_traits_of(unknown->role)->store)
+        if (room && unknown == experiment->models->unknowns[PF_OBJECT])
+            pf_store_object_in(room, unknown, pool, results);
+        else if (pf_traits_of(unknown->role)->store)
             pf_traits_of(unknown->role)->store(unknown, pool, results);
     }
     return results;
@@ -113,7 +116,7 @@ static pf_reconstruction describe_picture(const ptyforge *job, pf_pool *pool,
 
 static const pf_scan_result *collect_for_saving(ptyforge *job, pf_pool *pool) {
     double started = pf_seconds();
-    const pf_scan_result *scans = collect_scans(job->experiment, pool);
+    const pf_scan_result *scans = collect_scans(job->experiment, pool, NULL);
     job->save_seconds += pf_seconds() - started;
     return scans;
 }
@@ -185,8 +188,13 @@ static const pf_record *detach_records(pf_pool *pool, const pf_run *run) {
     return records;
 }
 
-pf_snapshot pf_take_snapshot(const ptyforge *job, pf_pool *pool) {
-    pf_scan_result *scans = collect_scans(job->experiment, pool);
+int64_t pf_snapshot_room(const ptyforge *job) {
+    const pf_unknown *object = job->experiment->models->unknowns[PF_OBJECT];
+    return job->comm.size == 1 ? pf_space_bytes(&object->space) : 0;
+}
+
+pf_snapshot pf_take_snapshot(const ptyforge *job, pf_pool *pool, pf_complex *room) {
+    pf_scan_result *scans = collect_scans(job->experiment, pool, room);
     for (int i = 0; scans && i < job->experiment->scan_count; i++)
         detach_scan(pool, &scans[i]);
     const pf_record *records = detach_records(pool, &job->run);

@@ -25,5 +25,9 @@ typedef struct {
     pf_reconstruction picture;
 } pf_snapshot;
 
-/* Collective: copies the present state into the pool. Only rank 0 gets the fields. */
-pf_snapshot pf_take_snapshot(const ptyforge *job, pf_pool *pool);
+/* Collective: copies the present state into the pool. Only rank 0 gets the fields. `room`,
+ * unless it is NULL, takes the first object, and has pf_snapshot_room() bytes. */
+pf_snapshot pf_take_snapshot(const ptyforge *job, pf_pool *pool, pf_complex *room);
+
+/* It is 0 on several ranks, where no room can be given. */
+int64_t pf_snapshot_room(const ptyforge *job);

@@ -30,9 +30,11 @@ typedef struct {
     char *message;
     void (*log)(int level, const char *line, void *user);
     void *log_user;
-    int log_level; /* Lines of a higher pf_log_level are dropped. */
-    int threads;   /* The number of threads for OpenMP regions. */
+    int log_level;                  /* Lines of a higher pf_log_level are dropped. */
+    int threads;                    /* The number of threads for OpenMP regions. */
     struct pf_stopwatch *stopwatch; /* It is NULL unless the job's steps are being timed. */
+    /* For a thread in the background, or else NULL: it keeps out of HDF5 while this flag is set. */
+    const bool *gives_way_to;
 } pf_context;
 
 /* Records a failure unless there is one already. Thread-safe. */

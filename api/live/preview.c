@@ -1,8 +1,11 @@
 #include "api/live/preview.h"
 
+#include "api/live/in_place.h"
 #include "api/outputs.h"
 #include "api/picture.h"
 #include "api/rescue.h"
+
+#include <string.h>
 
 #define REFRESH_SECONDS 0.5
 /* The most of the time that the job may spend on copying its state, and the thread on writing. */
@@ -17,29 +20,46 @@ static long long frames_in_fit(const ptyforge *job) {
     return frames;
 }
 
+static void *make_room(void *user) {
+    pf_previews *previews = user;
+    pf_preview_room *room = &previews->room;
+    pf_pool_clear(&room->pool);
+    room->pool.context = &room->context;
+    room->data = pf_alloc_dense(&room->pool, room->bytes, 1);
+    if (room->data) /* a compiler may leave out the writing of zeros */
+        memset(room->data, 1, (size_t)room->bytes);
+    pf_forget_failure(&room->context);
+    previews->is_done = true;
+    return NULL;
+}
+
+/* This makes a file, which a busy disk may take long over. */
+static bool may_write(const pf_previews *previews, pf_preview_file *file) {
+    pf_pool pool = {.context = &file->context};
+    bool may = file->path && pf_check_output_among(previews->inputs, &pool, file->path);
+    pf_pool_clear(&pool);
+    return may;
+}
+
 /* The picture comes first, so that it is never older than a result that a reader has found. */
 static void *write_snapshot(void *user) {
     pf_previews *previews = user;
     pf_preview_file *picture = &previews->picture, *result = &previews->result;
     double started = pf_seconds();
     pf_pool pool = {.context = &picture->context};
-    if (picture->path && pf_ok(&picture->context))
+    if (may_write(previews, picture))
         pf_draw_reconstruction(&pool, picture->path, &previews->snapshot.picture, NULL);
     pf_pool_clear(&pool);
-    if (result->path && pf_ok(&result->context))
+    if (may_write(previews, result))
         pf_ptyr_write(&result->context, result->path, &previews->snapshot.result);
     previews->writing_seconds = pf_seconds() - started;
-    previews->is_written = true;
+    previews->is_done = true;
     return NULL;
 }
 
 static void prepare_file(pf_previews *previews, pf_preview_file *file, const char *path) {
     file->path = path ? pf_format(&previews->pool, "%s", path) : NULL;
-    file->context = (pf_context){.threads = 1};
-    pf_pool pool = {.context = &file->context};
-    if (path)
-        pf_check_output(previews->job, &pool, path);
-    pf_pool_clear(&pool);
+    file->context = (pf_context){.threads = 1, .gives_way_to = &previews->job->live->is_reading};
 }
 
 static void conclude_file(const ptyforge *job, pf_preview_file *file, const char *name) {
@@ -68,18 +88,40 @@ static void conclude_preview(pf_previews *previews) {
     pf_pool_clear(&previews->pool);
 }
 
-void pf_finish_preview(pf_previews *previews) {
-    if (!previews->is_writing)
+static void join_thread(pf_previews *previews) {
+    if (previews->task == PF_NO_TASK)
         return;
     pthread_join(previews->thread, NULL);
-    previews->is_writing = false;
-    conclude_preview(previews);
+    if (previews->task == PF_WRITING)
+        conclude_preview(previews);
+    previews->task = PF_NO_TASK;
+}
+
+void pf_finish_preview(pf_previews *previews) {
+    join_thread(previews);
+    pf_pool_clear(&previews->room.pool);
+    previews->room = (pf_preview_room){0};
+}
+
+/* Returns whether the thread has started on it. The object of a job without room for more frames
+ * may grow with each join, so that would never end. */
+static bool begin_making_room(pf_previews *previews) {
+    int64_t bytes = pf_snapshot_room(previews->job);
+    if (bytes <= previews->room.bytes || !pf_has_room(previews->job))
+        return false;
+    previews->room.bytes = bytes;
+    previews->room.data = NULL;
+    previews->is_done = false;
+    if (pthread_create(&previews->thread, NULL, make_room, previews) == 0)
+        previews->task = PF_MAKING_ROOM;
+    return previews->task == PF_MAKING_ROOM;
 }
 
 static void begin_preview(pf_previews *previews) {
     ptyforge *job = previews->job;
     previews->pool = (pf_pool){.context = &job->context};
-    previews->snapshot = pf_take_snapshot(job, &previews->pool);
+    bool fits = pf_snapshot_room(job) <= previews->room.bytes;
+    previews->snapshot = pf_take_snapshot(job, &previews->pool, fits ? previews->room.data : NULL);
     const char *path = pf_final_result_path(job, &previews->pool);
     const char *picture = path ? pf_picture_path(job, &previews->pool, path) : NULL;
     if (job->comm.rank != 0 || !pf_ok(&job->context)) {
@@ -88,11 +130,13 @@ static void begin_preview(pf_previews *previews) {
     }
     prepare_file(previews, &previews->picture, picture);
     prepare_file(previews, &previews->result, path);
-    previews->is_written = false;
-    previews->is_writing = pf_ok(&job->context) &&
-                           pthread_create(&previews->thread, NULL, write_snapshot, previews) == 0;
-    if (previews->is_writing)
+    previews->inputs = pf_input_files(job);
+    previews->is_done = false;
+    if (pf_ok(&job->context) &&
+        pthread_create(&previews->thread, NULL, write_snapshot, previews) == 0) {
+        previews->task = PF_WRITING;
         return;
+    }
     if (pf_ok(&job->context))
         write_snapshot(previews);
     conclude_preview(previews);
@@ -100,13 +144,13 @@ static void begin_preview(pf_previews *previews) {
 
 void pf_refresh_preview(pf_previews *previews) {
     ptyforge *job = previews->job;
-    if (previews->is_written)
-        pf_finish_preview(previews);
+    if (previews->is_done)
+        join_thread(previews);
     if (!job->loaded || !job->live->is_unsaved)
         return;
-    bool is_due = !previews->is_writing &&
+    bool is_due = previews->task == PF_NO_TASK &&
                   pf_is_due(previews->copying, REFRESH_SECONDS, COPYING_SHARE) &&
-                  pf_is_due(previews->writing, 0, WRITING_SHARE);
+                  pf_is_due(previews->writing, 0, WRITING_SHARE) && !begin_making_room(previews);
     pf_broadcast(&job->comm, &is_due, sizeof is_due);
     if (!is_due || !pf_ok(&job->context))
         return;

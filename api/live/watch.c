@@ -118,8 +118,10 @@ bool pf_look_for_frames(ptyforge *job, bool is_idle) {
     bool may_join = is_idle || pf_is_due(live->joining, 0, JOIN_SHARE);
     bool polls =
         job->comm.rank == 0 && may_join && pf_is_due(live->polling, POLL_SECONDS, POLL_SHARE);
+    pf_set_reading(live, polls);
     if (polls)
         poll_feeds(job);
+    pf_set_reading(live, false);
     struct {
         bool polled, is_over, may_join;
     } news = {polls, live->is_over, may_join};

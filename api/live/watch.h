@@ -36,6 +36,7 @@ typedef struct pf_live {
     pf_pace polling, joining;
     double last_poll_seconds;
     const char *told_obstacle;
+    bool is_reading; /* it is polling or joining, to which the previews' thread gives way */
     bool is_unsaved; /* the preview has changed since it was last written */
 
     /* For the report. A delay runs from the last poll that missed a frame until it had joined. */
@@ -61,6 +62,10 @@ static inline const pf_arrivals *pf_arrivals_of(const ptyforge *job, const pf_sc
 static inline bool pf_keeps_room(const ptyforge *job, const pf_source *source) {
     return pf_is_following(job) && job->comm.size == 1 && job->config->scans.count == 1 &&
            source->frames >= PF_TELLING_FRAMES;
+}
+
+static inline void pf_set_reading(pf_live *live, bool is_reading) {
+    __atomic_store_n(&live->is_reading, is_reading, __ATOMIC_RELAXED);
 }
 
 /* Starts to watch, if the validated job has a live scan and has not done so before. */

@@ -88,8 +88,8 @@ pf_storage pf_collect_probe(const pf_unknown *probe, pf_pool *pool) {
     return stored;
 }
 
-static void store_object(const pf_unknown *object, pf_pool *pool, pf_scan_result *results) {
-    pf_storage planes = collect_planes(object, pool);
+static void store_planes(const pf_unknown *object, pf_pool *pool, pf_storage planes,
+                         pf_scan_result *results) {
     pf_storage stored = with_slices_multiplied(object, pool, planes);
     PF_EACH_USER (model, object) {
         pf_scan_result *result = &results[model->index];
@@ -103,6 +103,21 @@ static void store_object(const pf_unknown *object, pf_pool *pool, pf_scan_result
         result->slice_depths_m = pf_slice_depths(model, pool);
         pf_add_result_array(pool, result, (pf_result_array){"tilt", PF_FLOAT64, 1, {2}, tilt});
     }
+}
+
+static void store_object(const pf_unknown *object, pf_pool *pool, pf_scan_result *results) {
+    store_planes(object, pool, collect_planes(object, pool), results);
+}
+
+void pf_store_object_in(pf_complex *room, const pf_unknown *object, pf_pool *pool,
+                        pf_scan_result *results) {
+    const pf_space *space = &object->space;
+    const pf_geometry *geometry = &object->owner->geometry;
+    pf_device_copy_now(space->device, room, object->value.data, pf_space_bytes(space));
+    pf_storage planes = {{room, space->planes, space->rows, space->columns},
+                         {geometry->pixel_m[0], geometry->pixel_m[1]},
+                         {geometry->grid->origin_m[0], geometry->grid->origin_m[1]}};
+    store_planes(object, pool, planes, results);
 }
 
 static void store_probe(const pf_unknown *probe, pf_pool *pool, pf_scan_result *results) {

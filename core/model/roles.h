@@ -22,3 +22,8 @@ const pf_role_traits *pf_traits_of(pf_role role);
  * sample's surface, and is without Q and in the units of the frames. */
 pf_storage pf_collect_object(const pf_unknown *object, pf_pool *pool);
 pf_storage pf_collect_probe(const pf_unknown *probe, pf_pool *pool);
+
+/* Stores an object that this rank holds alone, with all of its margin. Its pixels go to `room`,
+ * which has pf_space_bytes(). That takes one copy, and no fresh memory. */
+void pf_store_object_in(pf_complex *room, const pf_unknown *object, pf_pool *pool,
+                        pf_scan_result *results);

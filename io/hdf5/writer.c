@@ -9,6 +9,60 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* A writer that gives way writes so much at a time, and leaves so much room beyond its guess. */
+enum { STEP_BYTES = 1 << 20, SPARE_BYTES = 16 << 20 };
+enum { WAIT_MICROSECONDS = 250 };
+
+static void give_way(pf_writer *writer) {
+    const bool *is_wanted = writer->pool.context->gives_way_to;
+    if (!is_wanted || !__atomic_load_n(is_wanted, __ATOMIC_RELAXED))
+        return;
+    pf_h5_leave(writer->guard);
+    while (__atomic_load_n(is_wanted, __ATOMIC_RELAXED))
+        usleep(WAIT_MICROSECONDS);
+    writer->guard = pf_h5_enter();
+}
+
+/* HDF5 clears all that it adds to a file in memory, and frees it under the lock. So the file grows
+ * step by step within untouched memory of the writer's own. */
+static void *resize_image(void *image, size_t bytes, H5FD_file_image_op_t step, void *user) {
+    pf_writer *writer = user;
+    if (!image || bytes > writer->image_room) {
+        size_t room = bytes > writer->image_room ? 2 * bytes : writer->image_room;
+        char *larger = pf_alloc_dense(&writer->pool, (int64_t)room, 1);
+        if (!larger)
+            return NULL;
+        writer->image_room = room;
+        image = image ? memcpy(larger, image, writer->image_bytes) : larger;
+    }
+    writer->image_bytes = bytes;
+    return image;
+}
+
+static herr_t keep_image(void *image, H5FD_file_image_op_t step, void *user) {
+    return 0;
+}
+
+static void *share_writer(void *user) {
+    return user;
+}
+
+static herr_t keep_writer(void *user) {
+    return 0;
+}
+
+static void grow_in_steps(pf_writer *writer, hid_t access, int64_t bytes) {
+    writer->image_room = (size_t)bytes + SPARE_BYTES;
+    H5Pset_fapl_core(access, STEP_BYTES, false);
+    H5Pset_file_image_callbacks(access, &(H5FD_file_image_callbacks_t){
+                                            .image_realloc = resize_image,
+                                            .image_free = keep_image,
+                                            .udata_copy = share_writer,
+                                            .udata_free = keep_writer,
+                                            .udata = writer,
+                                        });
+}
+
 static bool check(pf_writer *writer, int64_t result, const char *name) {
     if (result < 0)
         pf_fail(writer->pool.context, PF_NO_RESOURCE, "cannot write %s into %s: %s", name,
@@ -56,9 +110,10 @@ void pf_write_list_attribute(pf_writer *writer, hid_t object, const char *name,
 
 static void start(pf_writer *writer, pf_context *context, const char *path, int64_t bytes,
                   bool on_disk) {
-    *writer = (pf_writer){
-        .pool = {.context = context}, .guard = pf_h5_enter(), .path = path, .on_disk = on_disk};
+    *writer = (pf_writer){.pool = {.context = context}, .path = path, .on_disk = on_disk};
     writer->temporary = pf_ok(context) ? pf_begin_output(&writer->pool, path) : NULL;
+    writer->guard = pf_h5_enter();
+    give_way(writer);
     /* Creating the file gives this room back, and takes a little of it at once. */
     if (!writer->temporary ||
         (on_disk && !pf_reserve_output(context, writer->temporary, path, 1 << 16)))
@@ -82,6 +137,8 @@ static void start(pf_writer *writer, pf_context *context, const char *path, int6
     H5Pset_sieve_buf_size(access, 0); /* so that data is written by a call that is checked */
     if (on_disk)
         H5Pset_fapl_sec2(access);
+    else if (context->gives_way_to)
+        grow_in_steps(writer, access, bytes);
     else
         H5Pset_fapl_core(access, (size_t)bytes + (1 << 20), false);
     writer->file = H5Fcreate(writer->temporary, H5F_ACC_TRUNC, H5P_DEFAULT, access);
@@ -116,9 +173,11 @@ static void store_image(pf_writer *writer, const void *image, size_t size) {
     pf_h5_leave(writer->guard);
     pf_fill_output(writer->pool.context, writer->temporary, writer->path, image, size);
     writer->guard = pf_h5_enter();
+    give_way(writer);
 }
 
 bool pf_writer_finish(pf_writer *writer) {
+    give_way(writer);
     pf_context *context = writer->pool.context;
     if (pf_ok(context) && check(writer, H5Fflush(writer->file, H5F_SCOPE_LOCAL), "/") &&
         !writer->on_disk) {
@@ -164,6 +223,7 @@ static void label(pf_writer *writer, hid_t object, const char *name, const char 
 hid_t pf_write_group(pf_writer *writer, hid_t parent, const char *name, const char *type) {
     if (!pf_ok(writer->pool.context))
         return -1;
+    give_way(writer);
     hid_t group =
         H5Gcreate2(parent, pf_stored_name(writer, name), H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
     if (check(writer, group, name))
@@ -182,10 +242,31 @@ void pf_write_link(pf_writer *writer, hid_t parent, const char *name, const char
         check(writer, H5Lcreate_soft(target, parent, name, H5P_DEFAULT, H5P_DEFAULT), name);
 }
 
+/* Writes a stack of planes in runs of rows, and gives way between those. */
+static herr_t write_in_steps(pf_writer *writer, hid_t dataset, hid_t element, hid_t in_file,
+                             const hsize_t shape[3], const char *data) {
+    hsize_t row_bytes = PF_MAX(shape[2] * H5Tget_size(element), 1);
+    hsize_t rows = PF_MAX(STEP_BYTES / row_bytes, 1);
+    herr_t status = 0;
+    for (hsize_t plane = 0; plane < shape[0]; plane++)
+        for (hsize_t row = 0; status >= 0 && row < shape[1]; row += rows) {
+            hsize_t first[] = {plane, row, 0},
+                    count[] = {1, PF_MIN(rows, shape[1] - row), shape[2]};
+            give_way(writer);
+            hid_t in_memory = H5Screate_simple(3, count, NULL);
+            H5Sselect_hyperslab(in_file, H5S_SELECT_SET, first, NULL, count, NULL);
+            status = H5Dwrite(dataset, element, in_memory, in_file, H5P_DEFAULT,
+                              data + (plane * shape[1] + row) * row_bytes);
+            pf_h5_close(in_memory);
+        }
+    return status;
+}
+
 void pf_write_array(pf_writer *writer, hid_t parent, const char *name, const char *type,
                     hid_t element, int rank, const int64_t *shape, const void *data) {
     if (!pf_ok(writer->pool.context))
         return;
+    give_way(writer);
     hsize_t dimensions[PF_MAX_AXES];
     for (int axis = 0; axis < rank; axis++)
         dimensions[axis] = (hsize_t)shape[axis];
@@ -193,8 +274,12 @@ void pf_write_array(pf_writer *writer, hid_t parent, const char *name, const cha
     hid_t dataset = H5Dcreate2(parent, pf_stored_name(writer, name), element, space, H5P_DEFAULT,
                                H5P_DEFAULT, H5P_DEFAULT);
     hid_t transfer = element == writer->text_type ? writer->text_transfer : H5P_DEFAULT;
+    bool takes_steps = rank == 3 && writer->pool.context->gives_way_to;
     if (check(writer, dataset, name) &&
-        check(writer, H5Dwrite(dataset, element, H5S_ALL, H5S_ALL, transfer, data), name))
+        check(writer,
+              takes_steps ? write_in_steps(writer, dataset, element, space, dimensions, data)
+                          : H5Dwrite(dataset, element, H5S_ALL, H5S_ALL, transfer, data),
+              name))
         label(writer, dataset, name, type);
     pf_h5_close(dataset);
     pf_h5_close(space);

@@ -1,7 +1,9 @@
 /* Writes an HDF5 file as PtyPy lays values out, each with its `type` attribute.
  *
  * The file is built in memory and written out whole: HDF5 does not survive a failed write, and a
- * reader must never meet half a file. A failure is recorded, and later calls do nothing. */
+ * reader must never meet half a file. A failure is recorded, and later calls do nothing.
+ *
+ * A writer holds HDF5's lock. If its context gives way, it does so only for short steps. */
 #pragma once
 
 #include "base/maths.h"
@@ -15,7 +17,8 @@ typedef struct {
     const char *old; /* If the caller sets it, the replaced file is kept under this name. */
     bool on_disk;
     hid_t file, text_type, bool_type, complex_type, scalar_space;
-    hid_t text_transfer; /* The transfer properties for writing one string. */
+    hid_t text_transfer;            /* The transfer properties for writing one string. */
+    size_t image_bytes, image_room; /* Those of the file in memory, if the context gives way. */
 } pf_writer;
 
 /* Starts a file. `bytes` is a guess at its size. pf_writer_finish() must follow in any case. */
