@@ -187,10 +187,11 @@ static bool start_device_early(ptyforge *job) {
     return pf_check_all_ranks(&job->comm) && is_gpu;
 }
 
-/* Does what it can of the first load's work, on one rank. Rehearsals stop once there are frames. */
-static void get_ahead(ptyforge *job, bool is_gpu) {
+/* Does what it can of the first load's work, for one rank on a GPU. Rehearsals stop once there are
+ * frames. */
+static void get_ahead(ptyforge *job) {
     job->reserve = pf_open_reserve(&job->comm, &job->pool, &job->config->device);
-    for (int turn = 0, side; is_gpu && (side = pf_side_to_rehearse(job->config, turn)); turn++) {
+    for (int turn = 0, side; (side = pf_side_to_rehearse(job->config, turn)); turn++) {
         pf_look_for_frames(job, false);
         if (job->live->arrived > 0 || job->live->is_over || !pf_ok(&job->context))
             return;
@@ -208,9 +209,8 @@ static void begin(ptyforge *job) {
         return;
     /* A checkpoint is from after the scan's end, so the job goes straight there. */
     job->live->awaits_end = pf_find_checkpoint(job);
-    bool is_gpu = start_device_early(job);
-    if (job->comm.size == 1 && !job->live->awaits_end && pf_ok(&job->context))
-        get_ahead(job, is_gpu);
+    if (start_device_early(job) && job->comm.size == 1 && !job->live->awaits_end)
+        get_ahead(job);
     pf_lap(&job->context, "starting the device");
     pf_log(&job->context, PF_LOG_INFO, "live: ready for the scan");
 }

@@ -64,11 +64,13 @@ bool pf_rehearse(ptyforge *job, int side) {
         child->given_frames = NULL;
         child->given_starts = NULL;
         child->progress = NULL; /* which would use up the job's cancellation */
+        child->reserve = job->reserve;
         has_run = ptyforge_set_frames(child, "scan", counts, PTYFORGE_UINT8, FRAMES, side, side,
                                       *positions_m, NULL) == PTYFORGE_OK &&
                   ptyforge_iterate(child, ITERATIONS) == PTYFORGE_OK;
         pf_log(&job->context, PF_LOG_DEBUG, "live: rehearsed with frames of %d²%s%s", side,
                has_run ? "" : " in vain: ", ptyforge_last_error(child));
+        child->reserve = NULL; /* it is the job's to close */
     }
     pf_close_child(child);
     pf_pool_clear(&pool);

@@ -96,7 +96,8 @@ static void give_up_device_arena(pf_reserve *reserve) {
 }
 
 void pf_draw_on_reserve(pf_reserve *reserve, pf_device *device, int64_t wanted_bytes) {
-    if (!reserve->keeper || strcmp(device->name, reserve->keeper->name) != 0)
+    const pf_device *keeper = reserve->keeper;
+    if (!keeper || ((device->is_gpu || keeper->is_gpu) && strcmp(device->name, keeper->name) != 0))
         return;
     if (wanted_bytes > reserve->budget_bytes - reserve->arenas[PF_ON_DEVICE].bytes)
         give_up_device_arena(reserve);

@@ -42,6 +42,13 @@ static bool provide_filter(const pf_codec *codec) {
     return codec->id >= PF_LZF && pf_can_decode(codec) && H5Zregister(&filter) >= 0;
 }
 
+void pf_provide_common_filters(void) {
+    pf_h5_guard guard = pf_h5_enter();
+    provide_filter(&(pf_codec){PF_LZ4});
+    provide_filter(&(pf_codec){PF_BITSHUFFLE, 5, {0, 0, sizeof(uint16_t), 0, 2}});
+    pf_h5_leave(guard);
+}
+
 bool pf_read_pipeline(pf_context *context, const char *name, hid_t creation,
                       pf_pipeline *pipeline) {
     int length = H5Pget_nfilters(creation);

@@ -16,6 +16,10 @@ typedef struct {
  * that it lacks. Fails, naming the filter, if neither has one. Needs pf_h5_enter(). */
 bool pf_read_pipeline(pf_context *context, const char *name, hid_t creation, pf_pipeline *pipeline);
 
+/* Has HDF5 look for the plug-ins of detectors' usual filters now, as that loads each one that is
+ * installed. It takes the lock. */
+void pf_provide_common_filters(void);
+
 typedef enum { PF_CHUNK_READ, PF_CHUNK_UNREAD, PF_CHUNK_DAMAGED } pf_chunk_state;
 
 /* Fetches the chunk at `start` under HDF5's lock, and decodes it without the lock. If the result

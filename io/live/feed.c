@@ -1,5 +1,6 @@
 #include "io/live/feed.h"
 
+#include "io/hdf5/chunks.h"
 #include "io/live/growing.h"
 #include "io/live/scan_plan.h"
 
@@ -111,6 +112,8 @@ bool pf_poll_feed(pf_feed *feed) {
     /* One data file that cannot be read must not hold up the others, so it has its own context. */
     pf_context contexts[2] = {{0}};
     pf_pool scratch[] = {{.context = &contexts[0]}, {.context = &contexts[1]}};
+    if (!feed->arrivals.planned) /* so that the first frames need not wait for it */
+        pf_provide_common_filters();
     if (feed->config->loader == PF_SWMR_LOADER)
         poll_swmr(feed, &scratch[0]);
     else

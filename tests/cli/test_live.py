@@ -1,10 +1,12 @@
 """Scans that are reconstructed while they are written."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import h5py
@@ -246,6 +248,46 @@ def test_frames_join_in_place_after_the_only_engine_has_ended():
         run.wait_until(lambda: len(frame_indices()) == 119 and report("iterations") >= 6)
         assert report("reloads") == 1
     writer.close()
+
+
+def engines_in_preview():
+    with h5py.File("live.ptyr") as file:
+        records = file["content/runtime/iter_info"].values()
+        return {record["engine"][()].decode() for record in records}
+
+
+@pytest.mark.parametrize("first", ["DM", "the recipe's"])
+def test_a_scan_is_loaded_once_and_later_engines_wait_for_a_pause(first):
+    """Each burst leaves the first engine ample time to end."""
+    scan = Scan(side=16, frames=120, probe_modes=1)
+    config, writer = scan.config(), SwmrWriter(scan)
+    if first != "DM":
+        del config["engines"]
+    writer.write(range(64))
+    with Follower(config, swmr_keys(), {"verbose_level": "debug"}) as run:
+        for end in 64, 80, 96, 112:
+            writer.write(range(end - 16, end))
+            run.wait_for(range(end))
+            time.sleep(0.3)
+        assert "ML" not in engines_in_preview()
+        run.wait_until(lambda: "ML" in engines_in_preview())
+        writer.write(range(112, 120))
+        writer.close()
+        result = run.end()
+    joins = re.findall(r"live: (\d+) frames joined (.*) after (.*) ms: (.*)", run.log)
+    counts, ways, delays, steps = zip(*joins, strict=True)
+    totals = np.cumsum([int(count) for count in counts])
+    assert totals[-1] == 120 and ways[0] == "by loading"
+    assert {way for way, total in zip(ways, totals, strict=True) if 64 < total <= 112} == {
+        "in place"
+    }
+    for delay, text in zip(delays, steps, strict=True):
+        parts = [float(step.split()[-1]) for step in text.split(", ")]
+        assert sum(parts) == pytest.approx(float(delay), abs=1.3)  # each of 24 may be rounded
+    report = result.summary["live"]
+    assert 1e3 * report["final_delay"] == pytest.approx(float(delays[-1]), abs=0.1)
+    assert 1e3 * report["longest_delay"] == pytest.approx(max(map(float, delays[:-1])), abs=0.1)
+    assert_same_bits(result, reconstruct(config))
 
 
 @pytest.mark.parametrize("name", ["DM", "ML", "EPIE"])
