@@ -75,7 +75,7 @@ def explain(log: str, count: int) -> list[str]:
     ranked = sorted(joins, key=lambda join: -float(join[1][1]))
     chosen = {*joins[:1], *ranked[len(ranked) // 2 :][:1], *ranked[:count]}
     lines = [f"join {number}: {line}" for number, (line, _) in sorted(chosen)]
-    return lines + re.findall(r"live: (.* joined the final run.*)", log)
+    return lines + re.findall(r"live: (.* joined the final run.*|.* in vain.*)", log)
 
 
 def measure(options: argparse.Namespace, engine: str, rate: float) -> tuple[list[str], list[str]]:

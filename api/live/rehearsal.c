@@ -1,6 +1,8 @@
 #include "api/live/rehearsal.h"
 
 #include "api/commands/child.h"
+#include "api/load.h"
+#include "api/validate.h"
 #include "params/json.h"
 
 /* Some engines start to update the probe only in their third iteration. */
@@ -46,6 +48,14 @@ static const pf_value *make_config(const ptyforge *job, pf_pool *pool, int side)
     return tree;
 }
 
+static bool load_and_iterate(ptyforge *child) {
+    if (pf_begin_call(child) && pf_job_validate(child) && pf_load_sources(child, false))
+        for (int i = 0;
+             i < ITERATIONS && pf_ok(&child->context) && !pf_run_is_finished(&child->run); i++)
+            pf_run_step(&child->run);
+    return pf_end_call(child) == PTYFORGE_OK && child->run.iterations > 0;
+}
+
 bool pf_rehearse(ptyforge *job, int side) {
     pf_pool pool = {.context = &job->context};
     int64_t pixels = (int64_t)FRAMES * side * side;
@@ -63,11 +73,10 @@ bool pf_rehearse(ptyforge *job, int side) {
     if (child) {
         child->given_frames = NULL;
         child->given_starts = NULL;
-        child->progress = NULL; /* which would use up the job's cancellation */
         child->reserve = job->reserve;
         has_run = ptyforge_set_frames(child, "scan", counts, PTYFORGE_UINT8, FRAMES, side, side,
                                       *positions_m, NULL) == PTYFORGE_OK &&
-                  ptyforge_iterate(child, ITERATIONS) == PTYFORGE_OK;
+                  load_and_iterate(child);
         pf_log(&job->context, PF_LOG_DEBUG, "live: rehearsed with frames of %d²%s%s", side,
                has_run ? "" : " in vain: ", ptyforge_last_error(child));
         child->reserve = NULL; /* it is the job's to close */
