@@ -108,19 +108,17 @@ static int64_t run_down_from(const pf_stream *stream, const int64_t *from, int64
 
 /* Frames move only to higher places, so the last go first. A copy must not overlap itself: it is
  * cut short or, if that takes fewer copies, goes by way of the places that are still empty. */
-void pf_stream_insert_counts(pf_stream *stream, const int64_t *from, int64_t count,
-                             const char *added) {
+static void make_way(pf_stream *stream, const int64_t *from, int64_t count) {
     pf_device *device = stream->device;
     int64_t bytes = pf_stream_count_bytes(stream),
             empty = stream->spec.slots ? 0 : stream->spec.frames - count;
-    for (int queue = 0; queue < PF_QUEUES; queue++)
-        device->backend->finish(device, queue);
     for (int64_t end = count, length; end > 0 && from[end - 1] != end - 1; end -= length) {
-        int64_t shift = from[end - 1] < 0 ? count : end - 1 - from[end - 1];
-        length = PF_MIN(run_down_from(stream, from, end - 1), empty > 2 * shift ? empty : shift);
-        int64_t first = from[end - length];
-        const void *counts =
-            first < 0 ? added + (-1 - first) * bytes : home_of(stream, first).counts;
+        length = run_down_from(stream, from, end - 1);
+        if (from[end - 1] < 0)
+            continue;
+        int64_t shift = end - 1 - from[end - 1];
+        length = PF_MIN(length, empty > 2 * shift ? empty : shift);
+        const void *counts = home_of(stream, from[end - length]).counts;
         if (length > shift) {
             device->backend->copy(device, PF_COMPUTE, home_of(stream, count).counts, counts,
                                   length * bytes);
@@ -128,6 +126,22 @@ void pf_stream_insert_counts(pf_stream *stream, const int64_t *from, int64_t cou
         }
         device->backend->copy(device, PF_COMPUTE, home_of(stream, end - length).counts, counts,
                               length * bytes);
+    }
+}
+
+/* The uploads come last, as a GPU loses time whenever they alternate with copies within it. */
+void pf_stream_insert_counts(pf_stream *stream, const int64_t *from, int64_t count,
+                             const char *added) {
+    pf_device *device = stream->device;
+    int64_t bytes = pf_stream_count_bytes(stream);
+    for (int queue = 0; queue < PF_QUEUES; queue++)
+        device->backend->finish(device, queue);
+    make_way(stream, from, count);
+    for (int64_t end = count, length; end > 0; end -= length) {
+        length = run_down_from(stream, from, end - 1);
+        if (from[end - 1] < 0)
+            device->backend->copy(device, PF_COMPUTE, home_of(stream, end - length).counts,
+                                  added + (-1 - from[end - length]) * bytes, length * bytes);
     }
     device->backend->finish(device, PF_COMPUTE);
 }
