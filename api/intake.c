@@ -149,14 +149,12 @@ static bool has_iteration_to_do(const ptyforge *job) {
 bool pf_keep_up(ptyforge *job) {
     pf_live *live = job->live;
     bool joins = pf_look_for_frames(job, !has_iteration_to_do(job));
-    if (!pf_check_all_ranks(&job->comm))
-        return false;
+    bool is_well = pf_check_all_ranks(&job->comm);
     bool is_behind =
         false; /* frames have queued behind a load, and go before its first iteration */
-    pf_set_reading(live, joins && !live->is_over);
-    if (live->is_over)
+    if (is_well && live->is_over)
         load_finished_scan(job);
-    else if (joins)
+    else if (is_well && joins)
         is_behind = join_live_frames(job);
     pf_set_reading(live, false);
     live->is_unsaved &= !is_behind;

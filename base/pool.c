@@ -36,6 +36,14 @@ void *pf_alloc_dense(pf_pool *pool, int64_t count, size_t size) {
     return data;
 }
 
+void *pf_alloc_touched(pf_pool *pool, int64_t bytes) {
+    enum { SMALLEST_PAGE = 4096 };
+    char *data = pf_alloc_dense(pool, bytes, 1);
+    for (int64_t i = 0; data && i < bytes; i += SMALLEST_PAGE)
+        ((volatile char *)data)[i] = 0;
+    return data;
+}
+
 const char *pf_format(pf_pool *pool, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

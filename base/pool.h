@@ -19,6 +19,9 @@ void *pf_alloc(pf_pool *pool, int64_t count, size_t size);
  * provides several times as fast. */
 void *pf_alloc_dense(pf_pool *pool, int64_t count, size_t size);
 
+/* The same, with each page touched, so that its first use need not wait for the system. */
+void *pf_alloc_touched(pf_pool *pool, int64_t bytes);
+
 /* Formats text as printf() does. Returns "" if memory ran out. */
 const char *pf_format(pf_pool *pool, const char *format, ...) PF_PRINTF(2);
 

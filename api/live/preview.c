@@ -5,8 +5,6 @@
 #include "api/picture.h"
 #include "api/rescue.h"
 
-#include <string.h>
-
 #define REFRESH_SECONDS 0.5
 /* The most of the time that the job may spend on copying its state, and the thread on writing. */
 #define COPYING_SHARE 0.1
@@ -25,9 +23,7 @@ static void *make_room(void *user) {
     pf_preview_room *room = &previews->room;
     pf_pool_clear(&room->pool);
     room->pool.context = &room->context;
-    room->data = pf_alloc_dense(&room->pool, room->bytes, 1);
-    if (room->data) /* a compiler may leave out the writing of zeros */
-        memset(room->data, 1, (size_t)room->bytes);
+    room->data = pf_alloc_touched(&room->pool, room->bytes);
     pf_forget_failure(&room->context);
     previews->is_done = true;
     return NULL;

@@ -1,5 +1,7 @@
 #include "api/live/watch.h"
 
+#include "io/hdf5/h5.h"
+
 #include <string.h>
 #include <unistd.h>
 
@@ -71,6 +73,8 @@ static void poll_feeds(ptyforge *job) {
     if (live->arrived == live->offered)
         live->at_last_miss = live->at_last_poll;
     live->at_last_poll = live->stopwatch;
+    pf_h5_leave(pf_h5_enter());
+    pf_lap(&job->context, "waiting for HDF5");
     double started = pf_seconds();
     bool is_over = true, has_told = false, has_found = false;
     EACH_FEED(feed, job) {
@@ -121,7 +125,6 @@ bool pf_look_for_frames(ptyforge *job, bool is_idle) {
     pf_set_reading(live, polls);
     if (polls)
         poll_feeds(job);
-    pf_set_reading(live, false);
     struct {
         bool polled, is_over, may_join;
     } news = {polls, live->is_over, may_join};
@@ -138,6 +141,7 @@ bool pf_look_for_frames(ptyforge *job, bool is_idle) {
     bool joins = !live->awaits_end && has_enough && news.may_join &&
                  live->arrived > live->offered &&
                  live->arrived >= job->config->min_frames_for_recon;
+    pf_set_reading(live, joins && !live->is_over);
     if (is_idle && !joins && !live->is_over) {
         usleep((useconds_t)(1e6 * POLL_SECONDS / 2));
         pf_lap(&job->context, "sleeping");

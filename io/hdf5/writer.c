@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 /* A writer that gives way writes so much at a time, and leaves so much room beyond its guess. */
-enum { STEP_BYTES = 1 << 20, SPARE_BYTES = 16 << 20 };
+enum { STEP_BYTES = 1 << 20, SPARE_BYTES = 8 << 20 };
 enum { WAIT_MICROSECONDS = 250 };
 
 static void give_way(pf_writer *writer) {
@@ -23,20 +23,25 @@ static void give_way(pf_writer *writer) {
     writer->guard = pf_h5_enter();
 }
 
-/* HDF5 clears all that it adds to a file in memory, and frees it under the lock. So the file grows
- * step by step within untouched memory of the writer's own. */
+/* HDF5 would take, clear and free the memory of a whole file under the lock. So the file grows step
+ * by step within memory of the writer's own. */
 static void *resize_image(void *image, size_t bytes, H5FD_file_image_op_t step, void *user) {
     pf_writer *writer = user;
-    if (!image || bytes > writer->image_room) {
-        size_t room = bytes > writer->image_room ? 2 * bytes : writer->image_room;
-        char *larger = pf_alloc_dense(&writer->pool, (int64_t)room, 1);
+    if (bytes > writer->image_room) {
+        void *larger = pf_alloc_dense(&writer->pool, 2, bytes);
         if (!larger)
             return NULL;
-        writer->image_room = room;
-        image = image ? memcpy(larger, image, writer->image_bytes) : larger;
+        writer->image_room = 2 * bytes;
+        writer->image = image ? memcpy(larger, image, writer->image_bytes) : larger;
     }
     writer->image_bytes = bytes;
-    return image;
+    return writer->image;
+}
+
+/* The first touch of a page may take milliseconds, so that is done before the lock is taken. */
+static void prepare_image(pf_writer *writer, int64_t bytes) {
+    writer->image = pf_alloc_touched(&writer->pool, bytes + SPARE_BYTES);
+    writer->image_room = writer->image ? (size_t)bytes + SPARE_BYTES : 0;
 }
 
 static herr_t keep_image(void *image, H5FD_file_image_op_t step, void *user) {
@@ -51,8 +56,7 @@ static herr_t keep_writer(void *user) {
     return 0;
 }
 
-static void grow_in_steps(pf_writer *writer, hid_t access, int64_t bytes) {
-    writer->image_room = (size_t)bytes + SPARE_BYTES;
+static void grow_in_steps(pf_writer *writer, hid_t access) {
     H5Pset_fapl_core(access, STEP_BYTES, false);
     H5Pset_file_image_callbacks(access, &(H5FD_file_image_callbacks_t){
                                             .image_realloc = resize_image,
@@ -112,6 +116,8 @@ static void start(pf_writer *writer, pf_context *context, const char *path, int6
                   bool on_disk) {
     *writer = (pf_writer){.pool = {.context = context}, .path = path, .on_disk = on_disk};
     writer->temporary = pf_ok(context) ? pf_begin_output(&writer->pool, path) : NULL;
+    if (writer->temporary && context->gives_way_to && !on_disk)
+        prepare_image(writer, bytes);
     writer->guard = pf_h5_enter();
     give_way(writer);
     /* Creating the file gives this room back, and takes a little of it at once. */
@@ -138,7 +144,7 @@ static void start(pf_writer *writer, pf_context *context, const char *path, int6
     if (on_disk)
         H5Pset_fapl_sec2(access);
     else if (context->gives_way_to)
-        grow_in_steps(writer, access, bytes);
+        grow_in_steps(writer, access);
     else
         H5Pset_fapl_core(access, (size_t)bytes + (1 << 20), false);
     writer->file = H5Fcreate(writer->temporary, H5F_ACC_TRUNC, H5P_DEFAULT, access);

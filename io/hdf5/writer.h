@@ -17,8 +17,9 @@ typedef struct {
     const char *old; /* If the caller sets it, the replaced file is kept under this name. */
     bool on_disk;
     hid_t file, text_type, bool_type, complex_type, scalar_space;
-    hid_t text_transfer;            /* The transfer properties for writing one string. */
-    size_t image_bytes, image_room; /* Those of the file in memory, if the context gives way. */
+    hid_t text_transfer; /* The transfer properties for writing one string. */
+    void *image;         /* The file in memory, if the context gives way. */
+    size_t image_bytes, image_room;
 } pf_writer;
 
 /* Starts a file. `bytes` is a guess at its size. pf_writer_finish() must follow in any case. */
