@@ -20,8 +20,9 @@ enum { FRAMES_FOR_A_PROBE = 16 };
 /* Frames can join in place only during the first engine. So a preview goes on to the others, and to
  * the recipe's diagnoses, only once the scan has paused for this long. */
 #define PAUSE_SECONDS 5.0
-/* Of a join in place, at most this much counts towards the time that is then left to iterations. */
-#define LONGEST_PACED_SECONDS 0.01
+/* Frames that can join in place are held back for iterations only until this long after the last
+ * join began. After a slower join they wait for just one. */
+#define LONGEST_ROUND_SECONDS 0.02
 
 static bool load_again(ptyforge *job) {
     if (!pf_unload(job))
@@ -112,7 +113,8 @@ static bool join_live_frames(ptyforge *job) {
     live->joining =
         pf_pace_since((is_first && job->loaded) || has_made_room ? pf_seconds() : started);
     if (pf_has_room(job))
-        live->joining.seconds = fmin(live->joining.seconds, LONGEST_PACED_SECONDS);
+        live->joining.seconds =
+            fmin(live->joining.seconds, fmax(LONGEST_ROUND_SECONDS - live->joining.seconds, 0));
     return has_made_room;
 }
 
