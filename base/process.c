@@ -1,9 +1,13 @@
 #include "base/process.h"
 
+#include "base/context.h"
+
 #include <omp.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <unistd.h>
+
+#define SPIN_SECONDS 1e-4
 
 static pthread_once_t guarded = PTHREAD_ONCE_INIT;
 static pthread_mutex_t locks[PF_LOCK_COUNT];
@@ -39,8 +43,13 @@ void pf_guard_forks(void) {
     pthread_once(&guarded, guard);
 }
 
+/* Threads that read frames hold HDF5's lock for microseconds, and waking one takes longer. So a
+ * thread tries for a while before it sleeps. */
 void pf_lock(pf_lock_name name) {
     pf_guard_forks();
+    for (double deadline = pf_seconds() + SPIN_SECONDS; pf_seconds() < deadline;)
+        if (pthread_mutex_trylock(&locks[name]) == 0)
+            return;
     pthread_mutex_lock(&locks[name]);
 }
 
