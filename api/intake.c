@@ -152,8 +152,8 @@ bool pf_keep_up(ptyforge *job) {
     pf_live *live = job->live;
     bool joins = pf_look_for_frames(job, !has_iteration_to_do(job));
     bool is_well = pf_check_all_ranks(&job->comm);
-    bool is_behind =
-        false; /* frames have queued behind a load, and go before its first iteration */
+    /* Frames that have queued behind a load go before its first iteration. */
+    bool is_behind = false;
     if (is_well && live->is_over)
         load_finished_scan(job);
     else if (is_well && joins)

@@ -73,7 +73,7 @@ void pf_start_watching(ptyforge *job);
 
 /* Collective: polls if that is due. Returns whether frames are waiting that should join now. If
  * there is nothing to do and the job `is_idle`, it sleeps for a moment. If frames should join, it
- * leaves `is_reading` set.  */
+ * leaves `is_reading` set. */
 bool pf_look_for_frames(ptyforge *job, bool is_idle);
 
 /* Returns the delay of the frames that have just joined, and logs what it was made of. */
