@@ -1,22 +1,22 @@
-#!/usr/bin/env python3
-"""Simulates a 4D-STEM scan, and times `ptyforge run` from its file to the picture."""
+"""Simulates a 4D-STEM scan that is turned against the detector, and steps between pixels."""
 
-import argparse
-import json
-import subprocess
-import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scans import to_host, xp
-from timing import add_run_options
 
 KILOVOLTS, SEMI_ANGLE, SIDE, DISC_RADIUS = 200, 0.025, 128, 26.3
 STEP, DEFOCUS, ATOM_SPACING, ATOM_RADIUS = 0.4, 80, 2.9, 0.33  # lengths are in ångström
 WAVELENGTH = 12.398419843 / np.sqrt(KILOVOLTS * (1021.9979 + KILOVOLTS))
 PIXEL = WAVELENGTH * DISC_RADIUS / (SIDE * SEMI_ANGLE)
 ROTATION, ELECTRONS_PER_FRAME = np.radians(23), 1e4
+# What the file does not say.
+KEYS = {
+    "energy": f"{KILOVOLTS} kV",
+    "semi_angle": SEMI_ANGLE,
+    "positions.raster.steps": f"{STEP} A",
+}
 
 
 def atoms(extent: int) -> Any:
@@ -53,34 +53,3 @@ def write_scan(path: Path, steps: int) -> None:
             mean = abs(xp.fft.fft2(probes * sample[top[:, :, None], left[:, None, :]])) ** 2
             counts = xp.random.poisson(xp.fft.fftshift(mean, axes=(1, 2)))
             file.write(to_host(counts.astype("u2")).tobytes())
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=256, help="along each side of the scan")
-    add_run_options(parser)
-    options = parser.parse_args()
-    options.folder.mkdir(parents=True, exist_ok=True)
-    path = options.folder / f"electrons{options.steps}.npy"
-    if not path.exists():
-        write_scan(path, options.steps)
-    known = {
-        "energy": f"{KILOVOLTS} kV",
-        "semi_angle": SEMI_ANGLE,
-        "positions.raster.steps": f"{STEP} A",
-    }
-    command = [options.program, "run", path, "--json", "--device", options.device]
-    command += ["-o", path.with_suffix(".ptyr")]
-    for key, value in known.items():
-        command += ["--set", f"scans.scan.data.{key}={value}"]
-    started = time.monotonic()
-    report = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-    seconds = [time.monotonic() - started, *report["seconds"].values()]
-    print("| In all | Loading | Iterating | Saving | Iterations | Misfit to noise |")
-    print("|---" * 6 + "|")
-    fit = [str(report["iterations"]), f"{report['quality']['misfit_to_noise']:.2f}"]
-    print("| " + " | ".join([*(f"{value:.1f}" for value in seconds), *fit]) + " |")
-
-
-if __name__ == "__main__":
-    main()

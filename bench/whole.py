@@ -8,11 +8,9 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
-import h5py
-import numpy as np
-from scans import GEOMETRY, Config, prepare, to_host, xp
+import electrons
+from scans import GEOMETRY, Config, prepare
 from timing import add_run_options
 
 X_RAY_KEYS = {
@@ -21,40 +19,6 @@ X_RAY_KEYS = {
     "positions.slow_key": "y",
     "positions.fast_key": "x",
 }
-# The electron scan is at 300 kV. Lengths are in ångström, but the disc's radius and the step are in
-# pixels.
-WAVELENGTH, SEMI_ANGLE, DEFOCUS = 0.0196875, 0.021, 100
-SIDE, RADIUS, STEP, ELECTRONS = 128, 26, 2, 1e4
-PIXEL = WAVELENGTH * RADIUS / (SIDE * SEMI_ANGLE)
-ELECTRON_KEYS = {
-    "energy": "300 kV",
-    "semi_angle": SEMI_ANGLE,
-    "positions.raster.steps": f"{STEP * PIXEL} A",
-}
-
-
-def frequencies(side: int) -> Any:
-    """Their lengths, in cycles for each pixel."""
-    return np.hypot(*np.meshgrid(np.fft.fftfreq(side), np.fft.fftfreq(side)))
-
-
-def write_electron_scan(path: Path, steps: int) -> None:
-    """Scattered atoms, on a raster of so many steps each way."""
-    extent = SIDE + STEP * steps
-    atoms = np.random.default_rng(0).random((extent, extent)) < 0.006
-    phase = np.fft.ifft2(np.fft.fft2(atoms) * np.exp(-80 * frequencies(extent) ** 2)).real
-    sample = xp.asarray(np.exp(10j * phase).astype("c8"))
-    pupil = np.clip(RADIUS + 0.5 - SIDE * frequencies(SIDE), 0, 1)
-    pupil = pupil * np.exp(-1j * np.pi * WAVELENGTH * DEFOCUS * (frequencies(SIDE) / PIXEL) ** 2)
-    pupil *= np.sqrt(ELECTRONS) / np.linalg.norm(pupil)
-    probe = xp.asarray(np.fft.fftshift(np.fft.ifft2(pupil, norm="ortho")).astype("c8"))
-    columns = STEP * xp.arange(steps)[:, None] + xp.arange(SIDE)
-    with h5py.File(path, "w") as file:
-        frames = file.create_dataset("data", (steps, steps, SIDE, SIDE), "u2")
-        for row in range(steps):
-            waves = sample[STEP * row : STEP * row + SIDE, columns].transpose(1, 0, 2) * probe
-            mean = xp.fft.fftshift(abs(xp.fft.fft2(waves, norm="ortho")) ** 2, axes=(1, 2))
-            frames[row] = to_host(xp.random.poisson(mean).astype("u2"))
 
 
 def time_command(options: argparse.Namespace, path: Path, keys: Config) -> list[str]:
@@ -87,12 +51,14 @@ def main() -> None:
     print("| Scan | Seconds in all | Loading | Iterating | Saving | `misfit_to_noise` |")
     print("|---" * 6 + "|")
     for name in options.scans:
-        path, has_electrons = options.folder / f"{name}.h5", name.startswith("electrons")
-        if not has_electrons:
+        if name.startswith("electrons"):
+            path = options.folder / f"{name}.npy"
+            if not path.exists():
+                electrons.write_scan(path, int(name.removeprefix("electrons")))
+            cells = time_command(options, path, electrons.KEYS)
+        else:
             prepare(name, "ML", options.folder)
-        elif not path.exists():
-            write_electron_scan(path, int(name.removeprefix("electrons")))
-        cells = time_command(options, path, ELECTRON_KEYS if has_electrons else X_RAY_KEYS)
+            cells = time_command(options, options.folder / f"{name}.h5", X_RAY_KEYS)
         print("| " + " | ".join([f"`{name}`", *cells]) + " |", flush=True)
 
 
