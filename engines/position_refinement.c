@@ -66,7 +66,7 @@ static bool is_allowed(const pf_forward *model, double farthest_m, int64_t place
     const double *given = model->placement.given[place].of, *pixel_m = model->geometry.pixel_m;
     double y_m = (offset.of[0] - given[0]) * pixel_m[0],
            x_m = (offset.of[1] - given[1]) * pixel_m[1];
-    return sqrt(y_m * y_m + x_m * x_m) <= farthest_m;
+    return y_m * y_m + x_m * x_m <= farthest_m * farthest_m;
 }
 
 /* The trials of one model's frames. Its own offsets are the best so far. */
@@ -164,7 +164,9 @@ static bool try_shifts(const pf_engine *engine, pf_forward *model) {
 }
 
 static double shortened(double step) {
-    return isfinite(step) ? PF_MIN(PF_MAX(step, -LONGEST_STEP), LONGEST_STEP) : 0;
+    if (fabs(step) <= LONGEST_STEP)
+        return step;
+    return isfinite(step) ? copysign(LONGEST_STEP, step) : 0;
 }
 
 static pf_offset *velocities_of(const pf_forward *model) {
@@ -238,9 +240,11 @@ static void move_frames(const pf_engine *engine, pf_forward *model, const pf_off
         for (int axis = 0; axis < 2; axis++) {
             pf_offset moved = offset;
             moved.of[axis] += moves[place].of[axis] - mean_drift[axis];
-            bool may_move = is_allowed(model, farthest_m, place, moved);
-            offset = may_move ? moved : offset;
-            velocity.of[axis] = may_move ? velocity.of[axis] - mean_drift[axis] : 0;
+            velocity.of[axis] -= mean_drift[axis];
+            if (is_allowed(model, farthest_m, place, moved))
+                offset = moved;
+            else
+                velocity.of[axis] = 0;
         }
         offsets[place] = offset;
         velocities[place] = velocity;

@@ -20,15 +20,17 @@ pf_shifted_frames pf_shifted_frames_in(void *array, int64_t frames) {
     return parts;
 }
 
-/* The whole pixels of an offset, rounded as a position is to its corner. */
-static int32_t whole_pixels(double offset) {
-    double raised = offset + 0.5 + 1e-5;
-    int32_t truncated = (int32_t)raised;
-    return truncated - (truncated > raised);
-}
+/* An offset along one axis, as whole pixels and one of the table's shifts. */
+typedef struct {
+    int32_t pixels;
+    int shift;
+} split_offset;
 
-static int shift_for(double fraction) {
-    return (int)pf_clamp((int64_t)((fraction + 0.5) * PF_SHIFTS), 0, PF_SHIFTS - 1);
+/* The pixels are rounded as a position is to its corner. */
+static split_offset split(double offset) {
+    enum { BIAS = 1 << 16 }; /* more than any offset, so that truncating rounds down */
+    int32_t pixels = (int32_t)(offset + (BIAS + 0.5 + 1e-5)) - BIAS;
+    return (split_offset){pixels, (int)((offset - pixels + 0.5) * PF_SHIFTS)};
 }
 
 /* Moves the corners, and leaves each frame's cell in the grid of shifts in place of its entry. */
@@ -38,9 +40,9 @@ static void move_corners(pf_placement *placement, int64_t frames, const pf_offse
     int64_t slack = 0;
     bool has_jumps = false, displaced = false;
     for (int64_t i = 0; i < frames; i++) {
-        const double *offset = offsets[i].of;
-        int32_t y = whole_pixels(offset[0]), x = whole_pixels(offset[1]);
-        int cell = shift_for(offset[1] - x) * PF_SHIFTS + shift_for(offset[0] - y);
+        split_offset down = split(offsets[i].of[0]), across = split(offsets[i].of[1]);
+        int32_t y = down.pixels, x = across.pixels;
+        int cell = across.shift * PF_SHIFTS + down.shift;
         pf_corner corner = {placement->corners[i].y + y, placement->corners[i].x + x};
         shifted.jumps[i] = (corner.y != shifted.corners[i].y) | (corner.x != shifted.corners[i].x);
         shifted.corners[i] = corner;
