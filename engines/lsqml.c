@@ -91,6 +91,18 @@ static void take_step(const pf_engine *engine, pf_field *out, const pf_field *fr
     pf_take_least_squares_step(out, from, unknown, config->wavefield_damping, share);
 }
 
+/* A support applies to the step, which then has to be made in a field of its own. */
+static void step_probe(const pf_engine *engine, pf_unknown *probe, double amplification) {
+    pf_support support = pf_support_of(engine);
+    if (isnan(support.real) && isnan(support.fourier)) {
+        take_step(engine, &probe->value, &probe->value, probe, amplification);
+        return;
+    }
+    take_step(engine, &probe->gradient, NULL, probe, amplification);
+    pf_apply_support(probe, &probe->gradient, support);
+    pf_axpby(&probe->value, 1, &probe->value, 1, &probe->gradient);
+}
+
 static double find_amplification(const pf_problem *problem) {
     double amplification = 1;
     PF_EACH_UNKNOWN (object, problem, PF_OBJECTS)
@@ -102,11 +114,8 @@ static void take_steps(pf_engine *engine, const pf_likelihood *likelihood, doubl
     measure_steps(engine);
     PF_EACH_UNKNOWN (object, engine->problem, PF_OBJECTS)
         take_step(engine, &object->value, &object->value, object, amplification);
-    PF_EACH_UNKNOWN (probe, engine->problem, stepped_probes(engine)) {
-        take_step(engine, &probe->gradient, NULL, probe, amplification);
-        pf_apply_support(probe, &probe->gradient, pf_support_of(engine));
-        pf_axpby(&probe->value, 1, &probe->value, 1, &probe->gradient);
-    }
+    PF_EACH_UNKNOWN (probe, engine->problem, stepped_probes(engine))
+        step_probe(engine, probe, amplification);
     /* Each minibatch sees the same background, so they share one Newton step. */
     PF_EACH_UNKNOWN (background, engine->problem, likelihood->background ? PF_BACKGROUNDS : 0)
         pf_take_newton_step(&background->value, &background->value,

@@ -70,9 +70,14 @@ PF_INLINE bool pf_is_kept(pf_map_kind kind, const pf_field_op *op, int64_t y, in
     return (double)(u * u + v * v) < 4 * op->s;
 }
 
-/* The inverse of an illumination, or 0 where there is no illumination. */
+/* The inverse of an illumination, or 0 where there is no illumination. On a GPU, IEEE's division
+ * has a branch, which would make each of a thread's pixels wait for the one before. */
 PF_INLINE float pf_inverse_or_zero(float value) {
+#ifdef __CUDA_ARCH__
+    return value > 1e-30f ? __fdividef(1, value) : 0;
+#else
     return value > 1e-30f ? 1 / value : 0;
+#endif
 }
 
 /* Returns sum + weight b. On a GPU the fused operations are explicit, so that a frame rounds alike

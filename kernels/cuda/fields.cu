@@ -24,17 +24,17 @@ constexpr __host__ __device__ bool is_pointwise(pf_reduce_kind kind) {
 
 // The grid strides over the planes, the rows and the columns. A thread works out several pixels
 // before it uses any, so that their loads overlap.
-template <bool Pointwise, class Value, class Use>
+template <bool Pointwise, int AtOnce = AT_ONCE, class Value, class Use>
 PF_DEVICE void for_each_pixel(const pf_field_op &op, pf_range rows, Value value, Use use) {
     auto along_row = [&](int64_t plane, int64_t y, pf_range columns, int thread, int threads) {
-        for (int64_t x = columns.begin + int64_t{blockIdx.x} * AT_ONCE * threads + thread;
-             x < columns.end; x += int64_t{gridDim.x} * AT_ONCE * threads) {
-            decltype(value(plane, y, x)) values[AT_ONCE];
+        for (int64_t x = columns.begin + int64_t{blockIdx.x} * AtOnce * threads + thread;
+             x < columns.end; x += int64_t{gridDim.x} * AtOnce * threads) {
+            decltype(value(plane, y, x)) values[AtOnce];
 #pragma unroll
-            for (int i = 0; i < AT_ONCE; i++)
+            for (int i = 0; i < AtOnce; i++)
                 values[i] = value(plane, y, x + i * threads < columns.end ? x + i * threads : x);
 #pragma unroll
-            for (int i = 0; i < AT_ONCE; i++)
+            for (int i = 0; i < AtOnce; i++)
                 if (x + i * threads < columns.end)
                     use((plane * op.rows + y) * op.columns + x + i * threads, values[i]);
         }
@@ -86,7 +86,8 @@ PF_DEVICE void store_partials(const pf_field_op &op, double *partials) {
     struct Terms {
         double of[COUNT];
     } sums = {};
-    for_each_pixel<is_pointwise(FIRST)>(
+    constexpr bool READS_FLOATS = FIRST == PF_PEAK_ILLUMINATION;
+    for_each_pixel<is_pointwise(FIRST), READS_FLOATS ? 4 * AT_ONCE : AT_ONCE>(
         op, op.summed,
         [&](int64_t plane, int64_t y, int64_t x) {
             return Terms{{pf_reduce_pixel(Kinds, &op, plane, y, x)...}};
