@@ -68,6 +68,9 @@ PF_INLINE int pf_stacks_in_pass(const pf_plan_spec *spec) {
 enum {
     PF_FUSES_OBJECT_SUM = 1, /* it adds the waves that come back to `to_object` */
     PF_FUSES_GAPS = 2,       /* it has `cross_gap` for the task's frames */
+    /* It adds a gradient's sums by the object, the probe and the positions, and so leaves no
+     * residuals. */
+    PF_FUSES_GRADIENTS = 4,
 };
 
 /* One of several reductions that share a single wait for the device. */
@@ -119,9 +122,9 @@ typedef struct {
     void (*add_to_probe)(pf_plan *plan, const pf_task *task);
     /* Writes those sums, (probe_modes, side, side) and (side, side), and resets them to 0. */
     void (*take_probe_sum)(pf_plan *plan, pf_complex *sum, float *illumination);
-    /* Writes each frame's Σ conj(O) wave for its first `modes` probe modes, laid out like the
-     * model's stack of probes. */
-    void (*store_probe_terms)(pf_plan *plan, const pf_task *task, int modes, pf_complex *terms);
+    /* Writes each frame's Σ conj(O) wave for each probe mode, laid out like the model's stack of
+     * probes. */
+    void (*store_probe_terms)(pf_plan *plan, const pf_task *task, pf_complex *terms);
     /* Adds Σ conj(O) wave for the first probe mode to each plane of the pass's `basis_gradient`,
      * with the frames' weights for that plane. This is the adjoint of PF_VARY_PROBE by the basis.
      */

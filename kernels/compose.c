@@ -33,8 +33,7 @@ static void add_probe_gradient(pf_pipeline *pipeline, const pf_task *task) {
     if (task->model.variation.planes)
         pf_add_variation_gradients(pipeline, task);
     if (task->model.probe_stride && !task->model.variation.planes)
-        backend->store_probe_terms(pipeline->plan, task, task->model.probe_modes,
-                                   task->pass.probe_gradients);
+        backend->store_probe_terms(pipeline->plan, task, task->pass.probe_gradients);
     else
         add_to_probe(pipeline, *task);
 }
@@ -58,8 +57,6 @@ static void add_gradients(pf_pipeline *pipeline, const pf_task *task, const pf_t
     pf_complex *waves = backend->residuals(pipeline->plan);
     bool adds = pf_adds_to_object(&task->pass);
     int last = pf_last_slice(&task->model);
-    if (adds && task->pass.background)
-        add_background_gradient(pipeline, task);
     for (int slice = last; slice >= 0; slice--) {
         pf_task thin = pf_slice_of(pipeline, task, slice);
         pf_task returned = pf_slice_of(pipeline, placed, slice);
@@ -87,15 +84,20 @@ void pf_run_pass(pf_pipeline *pipeline, const pf_task *task) {
 
     pf_task last = pf_slice_of(pipeline, &placed, pf_last_slice(&task->model));
     last.pass.background_terms = pipeline->background_terms;
-    bool is_composed = task->model.detector.side > 0;
-    bool is_added = !is_composed && (backend->fuses(pipeline->plan, &last) & PF_FUSES_OBJECT_SUM);
+    last.model.table.has_sums = pipeline->table_has_sums;
+    bool is_composed = task->model.detector.side > 0, adds = pf_adds_to_object(&task->pass);
+    unsigned fused = is_composed ? 0 : backend->fuses(pipeline->plan, &last);
     if (is_composed)
         pf_pass_through_detector(pipeline, &last);
     else
         backend->pass(pipeline->plan, &last);
-    if (task->pass.kind == PF_GRADIENT)
-        add_gradients(pipeline, &varied, &placed, is_added);
-    else if (pf_adds_to_object(&task->pass) && !is_added)
+    if (task->pass.kind == PF_GRADIENT && adds && task->pass.background)
+        add_background_gradient(pipeline, task);
+    if (fused & PF_FUSES_GRADIENTS)
+        pipeline->table_has_sums = task->model.table.count > 0;
+    else if (task->pass.kind == PF_GRADIENT)
+        add_gradients(pipeline, &varied, &placed, fused & PF_FUSES_OBJECT_SUM);
+    else if (adds && !(fused & PF_FUSES_OBJECT_SUM))
         add_to_object(pipeline, task, 0, task->block.waves, true);
 }
 

@@ -56,7 +56,7 @@ static void enter_gap(const pf_pipeline *pipeline, const pf_task *thin, const pf
                       pf_complex *spare) {
     const pf_backend *backend = pipeline->device->backend;
     if (crossing->kind == PF_RETURNED) {
-        backend->store_probe_terms(pipeline->plan, thin, thin->model.probe_modes, crossing->out);
+        backend->store_probe_terms(pipeline->plan, thin, crossing->out);
     } else if (crossing->kind == PF_TRANSMITTED) {
         pf_transmit(pipeline, *thin, thin->model.probe, thin->model.object, crossing->out);
     } else {

@@ -115,11 +115,11 @@ void pf_cpu_add_to_probe(pf_plan *plan, const pf_task *task) {
         add_to_probe_row(plan, task, y);
 }
 
-PF_VECTORIZED static void store_probe_terms_of(const pf_task *task, int64_t frame, int modes,
+PF_VECTORIZED static void store_probe_terms_of(const pf_task *task, int64_t frame,
                                                pf_complex *terms) {
     const pf_model *model = &task->model;
     int side = model->side;
-    for (int mode = 0; mode < modes * model->object_modes; mode++)
+    for (int mode = 0; mode < pf_modes(model); mode++)
         for (int y = 0; y < side; y++) {
             pf_row row = pf_row_at(task, frame, mode, y);
             const pf_complex *object = model->object + row.object;
@@ -133,12 +133,12 @@ PF_VECTORIZED static void store_probe_terms_of(const pf_task *task, int64_t fram
         }
 }
 
-void pf_cpu_store_probe_terms(pf_plan *plan, const pf_task *task, int modes, pf_complex *terms) {
+void pf_cpu_store_probe_terms(pf_plan *plan, const pf_task *task, pf_complex *terms) {
     if (!pf_ok(plan->device->pool.context))
         return;
 #pragma omp parallel for num_threads(plan->spec.threads)
     for (int64_t frame = 0; frame < task->block.count; frame++)
-        store_probe_terms_of(task, frame, modes, terms);
+        store_probe_terms_of(task, frame, terms);
 }
 
 PF_VECTORIZED static void add_to_basis_row(const pf_task *task, int y) {

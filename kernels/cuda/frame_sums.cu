@@ -42,9 +42,16 @@ PF_DEVICE void leave_sums(const pf_task &task, pf_frame_terms request, int first
     __shared__ double of_warps[Count][FRAME_WARPS];
 #pragma unroll
     for (int i = 0; i < Count; i++) {
-        double sum = block_sum(sums[i], threadIdx.x, of_warps[i]);
-        if (threadIdx.x == 0 && i < wanted)
-            pf_leave_frame_term(&task, request, first + i, frame, sum);
+        double sum = warp_total<PF_DOT>(sums[i]);
+        if (threadIdx.x % WARP == 0)
+            of_warps[i][threadIdx.x / WARP] = sum;
+    }
+    __syncthreads();
+    if (int term = threadIdx.x; term < wanted) {
+        double sum = 0;
+        for (double part : of_warps[term])
+            sum += part;
+        pf_leave_frame_term(&task, request, first + term, frame, sum);
     }
 }
 
@@ -104,59 +111,102 @@ __global__ void __launch_bounds__(FRAME_WARPS *WARP, 4)
     leave_sums(task, request, first * PF_WEIGHT_TERMS, blockIdx.y, sums, planes * PF_WEIGHT_TERMS);
 }
 
-// The probe's modes are added up first, as they share the object's derivatives.
-PF_DEVICE void add_position_terms(const pf_task &task, pf_row top, int64_t to_later_modes, int x,
-                                  int rows, float (&sums)[PF_POSITION_TERMS]) {
-    const pf_model &model = task.model;
-    const pf_complex *probe = model.probe + top.probe + x, *wave = task.block.waves + top.wave + x;
-    int64_t area = pf_area(&model);
-    pf_complex returned[STRIP] = {};
-    float intensity[STRIP] = {};
-#pragma unroll 1
-    for (int mode = 0; mode < model.probe_modes;
-         probe += area + (mode++ ? 0 : to_later_modes), wave += model.object_modes * area)
-#pragma unroll
-        for (int k = 0; k < STRIP; k++) {
-            int offset = min(k, rows - 1) * model.side;
-            pf_complex light = pf_fetch(probe + offset);
-            returned[k] = add_conj_product(returned[k], light, pf_fetch(wave + offset));
-            intensity[k] = add_norm(intensity[k], light);
-        }
-    const pf_complex *object = model.object + top.object + x;
-    int columns = static_cast<int>(model.columns);
-    pf_complex column[STRIP + 4];
-#pragma unroll
-    for (int i = 0; i < STRIP + 4; i++)
-        column[i] = pf_fetch(object + min(i - 2, rows + 1) * columns);
+// A strip's Σ conj(P) χ and Σ |P|² over the probe's modes, which share the object's derivatives.
+struct SummedModes {
+    pf_complex returned[STRIP];
+    float intensity[STRIP];
+};
+
+PF_DEVICE void add_mode(const pf_complex *probe, const pf_complex *wave, int side, int rows,
+                        SummedModes &sums) {
 #pragma unroll
     for (int k = 0; k < STRIP; k++) {
+        int offset = min(k, rows - 1) * side;
+        pf_complex light = pf_fetch(probe + offset);
+        sums.returned[k] = add_conj_product(sums.returned[k], light, pf_fetch(wave + offset));
+        sums.intensity[k] = add_norm(sums.intensity[k], light);
+    }
+}
+
+// The first mode comes after the loop, so that its loads overlap those of the object.
+PF_DEVICE SummedModes sum_modes(const pf_task &task, pf_row top, int x, int rows) {
+    const pf_model &model = task.model;
+    const pf_complex *probe = model.probe + top.probe + x, *wave = task.block.waves + top.wave + x;
+    int64_t area = pf_area(&model),
+            skipped = model.shared_modes ? model.shared_modes - int64_t{blockIdx.x} : 0;
+    SummedModes sums = {};
+#pragma unroll 1
+    for (int mode = model.probe_modes - 1; mode > 0; mode--)
+        add_mode(probe + (skipped + mode) * area, wave + mode * model.object_modes * area,
+                 model.side, rows, sums);
+    add_mode(probe, wave, model.side, rows, sums);
+    return sums;
+}
+
+PF_DEVICE SummedModes load_summed_modes(const pf_complex *returned, const float *intensity,
+                                        int side, int rows) {
+    SummedModes sums;
+#pragma unroll
+    for (int k = 0; k < STRIP; k++) {
+        sums.returned[k] = pf_fetch(returned + min(k, rows - 1) * side);
+        sums.intensity[k] = __ldg(intensity + min(k, rows - 1) * side);
+    }
+    return sums;
+}
+
+// The object's pixels from which a strip's derivatives are made.
+struct Neighbours {
+    pf_complex column[STRIP + 4], beside[STRIP][4];
+
+    __device__ Neighbours(const pf_complex *object, int columns, int rows) {
+#pragma unroll
+        for (int i = 0; i < STRIP + 4; i++)
+            column[i] = pf_fetch(object + min(i - 2, rows + 1) * columns);
+#pragma unroll
+        for (int k = 0; k < STRIP; k++)
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                beside[k][i] =
+                    pf_fetch(object + min(k, rows - 1) * columns + (i < 2 ? i - 2 : i - 1));
+    }
+};
+
+PF_DEVICE void add_position_terms(const Neighbours &object, const SummedModes &modes, int rows,
+                                  float (&sums)[PF_POSITION_TERMS]) {
+#pragma unroll
+    for (int k = 0; k < STRIP; k++) {
+        const pf_complex *column = object.column + k, *row = object.beside[k];
         float terms[PF_POSITION_TERMS];
-        pf_position_terms(
-            column[k + 2], pf_difference(column[k], column[k + 1], column[k + 3], column[k + 4]),
-            pf_derivative(object + min(k, rows - 1) * columns, 1),
-            k < rows ? returned[k] : pf_complex{}, k < rows ? intensity[k] : 0, terms);
+        pf_position_terms(column[2], pf_difference(column[0], column[1], column[3], column[4]),
+                          pf_difference(row[0], row[1], row[2], row[3]),
+                          k < rows ? modes.returned[k] : pf_complex{},
+                          k < rows ? modes.intensity[k] : 0, terms);
 #pragma unroll
         for (int i = 0; i < PF_POSITION_TERMS; i++)
             sums[i] += terms[i];
     }
 }
 
+template <bool AreModesSummed>
 __global__ void __launch_bounds__(FRAME_WARPS *WARP, 2)
-    sum_by_position(const __grid_constant__ pf_task task, pf_frame_terms request) {
+    sum_by_position(const __grid_constant__ pf_task task, pf_frame_terms request,
+                    const float *intensities) {
+    const pf_model &model = task.model;
     int rim = pf_unsummed_rim(PF_BY_POSITION);
-    int64_t to_later_modes =
-        task.model.shared_modes
-            ? (task.model.shared_modes - int64_t{blockIdx.x}) * pf_area(&task.model)
-            : 0;
+    if (AreModesSummed && model.table.entries)
+        intensities += model.table.entries[task.block.first + blockIdx.x] * pf_area(&model);
     float sums[PF_POSITION_TERMS] = {};
-    for (int mode = 0; mode < task.model.object_modes; mode++) {
+    for (int mode = 0; mode < model.object_modes; mode++) {
         pf_row first = pf_row_at(&task, blockIdx.x, mode, 0);
-        for_each_strip({rim, task.model.side - rim}, [&](int y, int x, int rows) {
-            int start = y * task.model.side;
-            add_position_terms(
-                task,
-                {first.probe + start, first.object + y * task.model.columns, first.wave + start},
-                to_later_modes, x, rows, sums);
+        for_each_strip({rim, model.side - rim}, [&](int y, int x, int rows) {
+            int start = y * model.side;
+            pf_row top{first.probe + start, first.object + y * model.columns, first.wave + start};
+            SummedModes modes = AreModesSummed
+                                    ? load_summed_modes(task.block.waves + top.wave + x,
+                                                        intensities + start + x, model.side, rows)
+                                    : sum_modes(task, top, x, rows);
+            Neighbours object(model.object + top.object + x, static_cast<int>(model.columns), rows);
+            add_position_terms(object, modes, rows, sums);
         });
     }
     leave_sums(task, request, 0, blockIdx.x, sums);
@@ -171,10 +221,16 @@ void pf_cuda_finish_frames(pf_plan *plan, const pf_task *task, const float *part
            FINISHING_WARPS * WARP, 0, *task, partials, rows, terms, warps);
 }
 
+void pf_cuda_sum_by_position(pf_plan *plan, const pf_task *task, pf_frame_terms request,
+                             const float *intensities) {
+    launch(plan->device, intensities ? sum_by_position<true> : sum_by_position<false>,
+           blocks_for(task->block.count, 1), FRAME_WARPS * WARP, 0, *task, request, intensities);
+}
+
 void pf_cuda_sum_frames(pf_plan *plan, const pf_task *task, pf_frame_terms request) {
     unsigned frames = blocks_for(task->block.count, 1);
     if (request.kind == PF_BY_POSITION)
-        launch(plan->device, sum_by_position, frames, FRAME_WARPS * WARP, 0, *task, request);
+        pf_cuda_sum_by_position(plan, task, request, nullptr);
     else if (request.kind == PF_BY_WEIGHT)
         launch(plan->device, sum_by_weight,
                {blocks_for(task->model.variation.planes, PLANES), frames}, FRAME_WARPS * WARP, 0,

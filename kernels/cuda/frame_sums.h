@@ -13,6 +13,10 @@ void pf_cuda_finish_frames(pf_plan *plan, const pf_task *task, const float *part
                            int terms, int warps);
 void pf_cuda_sum_frames(pf_plan *plan, const pf_task *task, pf_frame_terms request);
 
+/* The sums by position. `intensities` is NULL, or as for pf_cuda_add_summed_modes_to_object(). */
+void pf_cuda_sum_by_position(pf_plan *plan, const pf_task *task, pf_frame_terms request,
+                             const float *intensities);
+
 #ifdef __cplusplus
 }
 #endif

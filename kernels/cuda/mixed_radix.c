@@ -9,9 +9,8 @@ enum {
     PROCESSOR_BYTES = 192 << 10, /* of shared memory; with more, too little is left as a cache */
     /* Tiles are kept small, so that a processor has several blocks to turn to. */
     USUAL_TILE_BYTES = 42 << 10,
-    /* But memory is read at full speed only in pieces of 64 bytes, which are 8 columns. A tile may
-     * take half of a processor for that. With fewer than 4, it would waste what it reads. */
-    FAST_LOG_COLUMNS = 3,
+    /* But a tile may take half of a processor to have PF_FAST_LOG_COLUMNS. With fewer than 4
+     * columns, it would waste what it reads. */
     MIN_LOG_COLUMNS = 2,
 };
 
@@ -29,6 +28,17 @@ static bool factorize(int side, int count, int max_radix, int *radices) {
     return false;
 }
 
+/* The first stage reads the columns from memory, so it gets the largest radix, which has the most
+ * loads under way. But radices above 16 are short of registers. */
+static void choose_first_radix(int *radices, int count) {
+    int best = count - 1;
+    while (best > 0 && radices[best] > 16)
+        best--;
+    int first = radices[best];
+    radices[best] = radices[0];
+    radices[0] = first;
+}
+
 pf_mixed_radix pf_mixed_radix_for(int side) {
     int radices[PF_MAX_STAGES], count = 1;
     while (count <= PF_MAX_STAGES && !factorize(side, count, PF_EXTRA_RADIX, radices))
@@ -37,6 +47,7 @@ pf_mixed_radix pf_mixed_radix_for(int side) {
     if (count > PF_MAX_STAGES || side > PF_MAX_TILED_SIDE)
         return fft;
     fft.stage_count = count;
+    choose_first_radix(radices, count);
     /* With odd strides, neighbours along any digit lie on different banks. */
     for (int i = count - 1, first = 0; i >= 0; first += side / radices[i--]) {
         fft.stages[i] =
@@ -88,7 +99,7 @@ void pf_fill_mixed_radix(pf_mixed_radix *fft, void *staged, const void *on_devic
 
 static int log_lines_for(int64_t line_bytes, bool of_columns) {
     int log_lines = MAX_LOG_LINES;
-    while (log_lines > (of_columns ? FAST_LOG_COLUMNS : 0) &&
+    while (log_lines > (of_columns ? PF_FAST_LOG_COLUMNS : 0) &&
            line_bytes << log_lines > USUAL_TILE_BYTES)
         log_lines--;
     return of_columns && line_bytes << log_lines > PROCESSOR_BYTES / 2 ? MIN_LOG_COLUMNS

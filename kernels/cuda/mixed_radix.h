@@ -61,6 +61,9 @@ int64_t pf_mixed_radix_bytes(const pf_mixed_radix *fft);
 /* Writes the tables into `staged`, and points `fft` to where they will be `on_device`. */
 void pf_fill_mixed_radix(pf_mixed_radix *fft, void *staged, const void *on_device);
 
+/* Memory is read at full speed only in pieces of 64 bytes, which are 8 columns. */
+enum { PF_FAST_LOG_COLUMNS = 3 };
+
 /* The lines that a thread block takes, of each of its waves. */
 typedef struct {
     int log_lines; /* their number is 2 to this power */

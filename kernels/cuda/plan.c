@@ -1,19 +1,20 @@
 /* A plan's scratch memory on the GPU, and the choice among the routes for its passes. */
 #include "kernels/cuda/plan.h"
 
+#include "kernels/cuda/probe_sums.h"
 #include "kernels/cuda/route_chip.h"
 #include "kernels/cuda/route_cufft.h"
 #include "kernels/cuda/route_tiled.h"
 #include "kernels/cuda/rows.h"
 #include "kernels/cuda/rows_to_object.h"
+#include "kernels/cuda/rows_to_probe.h"
 #include "kernels/cuda/transform.h"
 #include "kernels/pixel.h"
 
 #define MAX_SCRATCH (INT64_C(1) << 30)
 enum {
-    LARGEST_GRID = 65535,     /* CUDA's limit on a grid's size along y and z */
-    FILLING_PIXELS = 1 << 18, /* this many pixels keep the largest GPUs busy */
-    MIN_FRAMES_PER_PARTIAL = 64,
+    LARGEST_GRID = 65535,    /* CUDA's limit on a grid's size along y and z */
+    FILLED_PROCESSORS = 128, /* the probe has partial sums enough to keep so many busy */
     /* The minimum of pixels that a warp sums, except in kernels that give it one row. */
     WARP_PIXELS = 256,
     USUAL_SHARED_MEMORY = 163 << 10, /* for a block on an A100 */
@@ -22,7 +23,8 @@ enum {
 /* The bytes of each of a plan's arrays. */
 typedef struct {
     int probe_partials;
-    int64_t scratch, partials, tables, roots, partial_probe_sums, partial_illuminations, work_area;
+    int64_t scratch, partials, tables, roots, partial_probe_sums, partial_illuminations,
+        intensities, work_area;
 } plan_sizes;
 
 static pf_route route_for(const pf_plan_spec *spec, bool for_line_pass, int shared_memory) {
@@ -55,11 +57,10 @@ static plan_sizes sizes_of(const pf_plan_spec *spec) {
     int64_t area = (int64_t)spec->side * spec->side, plane = area * (int64_t)sizeof(pf_complex);
     int64_t modes = (int64_t)spec->probe_modes * spec->object_modes;
     int64_t warps = pf_ceil_div(area, WARP_PIXELS), waves = spec->batch * modes * plane;
-    /* With five modes or more, a thread of the probe's sum has few loads under way at a time. */
-    int64_t pixels = spec->probe_modes < 5 ? FILLING_PIXELS : 4 * FILLING_PIXELS;
-    int probe_partials = (int)PF_MAX(PF_MIN(pixels / PF_MAX(area, 1024) / spec->object_modes,
-                                            spec->frames / MIN_FRAMES_PER_PARTIAL),
-                                     1);
+    int probe_partials = pf_cuda_probe_partials(spec, FILLED_PROCESSORS);
+    int row_partials = pf_cuda_row_partials(spec, FILLED_PROCESSORS);
+    int64_t partial_sums = PF_MAX(probe_partials, row_partials);
+    int64_t probes = !row_partials ? 0 : spec->table_modes ? PF_MAX_ENTRIES : 1;
     int64_t min_work_area = (is_smooth(spec->side) ? 2 : 12) * plane;
     /* With the small work area, a card with less shared memory may have to give cuFFT a batch's
      * waves two at a time. */
@@ -74,9 +75,9 @@ static plan_sizes sizes_of(const pf_plan_spec *spec) {
         .partials = spec->batch * partials * (int64_t)sizeof(float),
         .tables = fft.stage_count ? pf_mixed_radix_bytes(&fft) : 0,
         .roots = spec->side * (int64_t)sizeof(pf_complex),
-        .partial_probe_sums = plane * probe_partials * modes,
-        .partial_illuminations =
-            area * probe_partials * spec->object_modes * (int64_t)sizeof(float),
+        .partial_probe_sums = plane * partial_sums * modes,
+        .partial_illuminations = area * partial_sums * spec->object_modes * (int64_t)sizeof(float),
+        .intensities = area * probes * (int64_t)sizeof(float),
         .work_area = is_all_fused ? min_work_area : PF_MAX(waves, min_work_area),
     };
 }
@@ -84,7 +85,7 @@ static plan_sizes sizes_of(const pf_plan_spec *spec) {
 int64_t pf_cuda_plan_bytes(const pf_plan_spec *spec) {
     plan_sizes size = sizes_of(spec);
     return size.scratch + size.partials + size.tables + size.roots + size.partial_probe_sums +
-           size.partial_illuminations + size.work_area;
+           size.partial_illuminations + size.intensities + size.work_area;
 }
 
 int64_t pf_cuda_best_batch(const pf_plan_spec *spec) {
@@ -129,14 +130,14 @@ pf_plan *pf_cuda_make_plan(pf_device *device, const pf_plan_spec *spec) {
         .partials = pf_device_alloc(device, PF_ON_DEVICE, size.partials),
         .roots = pf_device_alloc(device, PF_ON_DEVICE, size.roots),
         .probe_partials = size.probe_partials,
+        .row_partials = pf_cuda_row_partials(spec, PF_MIN(gpu->processors, FILLED_PROCESSORS)),
         .partial_probe_sums = pf_device_alloc(device, PF_ON_DEVICE, size.partial_probe_sums),
         .partial_illuminations = pf_device_alloc(device, PF_ON_DEVICE, size.partial_illuminations),
+        .intensities = pf_device_alloc(device, PF_ON_DEVICE, size.intensities),
         .work_area = pf_device_alloc(device, PF_ON_DEVICE, size.work_area),
         .work_bytes = size.work_area,
     };
     gpu->plans = plan;
-    device->backend->clear(device, plan->partial_probe_sums, size.partial_probe_sums);
-    device->backend->clear(device, plan->partial_illuminations, size.partial_illuminations);
     upload_roots(plan);
     if (size.tables)
         upload_tables(plan, size.tables);
@@ -177,7 +178,9 @@ void pf_cuda_pass(pf_plan *plan, const pf_task *task) {
         pf_task part = pf_part_of(task, done, each);
         take_route(plan, &part);
     }
-    if (pf_cuda_rows_go_to_object(plan, task))
+    if (pf_cuda_rows_go_to_probe(plan, task))
+        pf_cuda_send_rows_to_probe(plan, task);
+    else if (pf_cuda_rows_go_to_object(plan, task))
         pf_cuda_send_rows_to_object(plan, task);
 }
 
@@ -199,7 +202,8 @@ void pf_cuda_transform(pf_plan *plan, pf_complex *waves, int64_t planes, bool in
 }
 
 unsigned pf_cuda_fuses(const pf_plan *plan, const pf_task *task) {
-    return (pf_cuda_rows_go_to_object(plan, task) ? PF_FUSES_OBJECT_SUM : 0) |
+    return (pf_cuda_rows_go_to_probe(plan, task) ? PF_FUSES_GRADIENTS : 0) |
+           (pf_cuda_rows_go_to_object(plan, task) ? PF_FUSES_OBJECT_SUM : 0) |
            (plan->gap_route != PF_THROUGH_CUFFT ? PF_FUSES_GAPS : 0);
 }
 

@@ -2,51 +2,19 @@
 // sums, and adds that one's frames in their order.
 #include "kernels/cuda/probe_sums.h"
 
-#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/probe_sums.cuh"
 
 namespace {
 
-constexpr int PIXEL_THREADS = 128, THREAD_PIXELS = 2;
+constexpr int PIXEL_THREADS = 128, THREAD_PIXELS = 2, MIN_FRAMES_PER_PARTIAL = 64;
+
+// The blocks that a processor has registers for, if a thread takes so many modes.
+constexpr __host__ __device__ int blocks_with(int modes) {
+    return modes > 2 ? 4 : modes > 1 ? 6 : 8;
+}
 
 struct __align__(16) FrameStarts {
     const pf_complex *patch, *waves;
-};
-
-// The block's frames that add to one partial sum. With a table, those sums are its entries'.
-struct Members {
-    const int64_t *listed = nullptr;
-    int64_t first, step, count;
-
-    __device__ Members(const pf_task &task, int partial, int partials) {
-        const pf_probe_table &table = task.model.table;
-        int64_t end = task.block.first + task.block.count;
-        if (table.count) {
-            pf_range all = {table.starts[partial], table.starts[partial + 1]};
-            first = first_from(table.members, all, task.block.first);
-            count = first_from(table.members, all, end) - first;
-            listed = table.members;
-        } else {
-            first = task.block.first +
-                    pf_wrap(partial - task.block.first - task.model.skipped, partials);
-            count = pf_ceil_div(end - first, step = partials);
-        }
-    }
-
-    // The first of those places in a rising list that has at least that frame.
-    PF_DEVICE int64_t first_from(const int64_t *list, pf_range places, int64_t frame) {
-        while (places.begin < places.end) {
-            int64_t middle = (places.begin + places.end) >> 1;
-            if (list[middle] < frame)
-                places.begin = middle + 1;
-            else
-                places.end = middle;
-        }
-        return places.begin;
-    }
-
-    __device__ int64_t operator[](int64_t i) const {
-        return listed ? listed[first + i] : first + i * step;
-    }
 };
 
 template <int Modes>
@@ -78,23 +46,25 @@ struct ProbeSums {
     }
 };
 
-// A thread's pixels and modes beyond the last repeat the last, and are not stored.
+// A thread's pixels and modes beyond the last repeat the last, and are not stored. Unless it
+// is told the number of blocks, the compiler saves registers by mixing the loads with the sums.
 template <int Modes>
-__global__ void __launch_bounds__(PIXEL_THREADS)
-    add_to_probe(const __grid_constant__ pf_task task, pf_complex *sums, float *illuminations) {
+__global__ void __launch_bounds__(PIXEL_THREADS, blocks_with(Modes))
+    add_to_probe(const __grid_constant__ pf_task task, ProbePartials partials) {
     constexpr int FRAMES = PF_MAX(4 / Modes, 1);
     __shared__ FrameStarts frames[PIXEL_THREADS];
     const pf_model &model = task.model;
     int area = static_cast<int>(pf_area(&model)), object_modes = model.object_modes;
-    int object_mode = blockIdx.z % object_modes, probe_partials = gridDim.z / object_modes,
+    int object_mode = blockIdx.z % object_modes, partial = blockIdx.z / object_modes,
         first_mode = blockIdx.y * Modes;
     int first_pixel = blockIdx.x * THREAD_PIXELS * PIXEL_THREADS + threadIdx.x;
-    sums += (int64_t{blockIdx.z} * model.probe_modes + first_mode) * area + first_pixel;
-    illuminations += int64_t{blockIdx.z} * area + first_pixel;
+    pf_complex *sums =
+        partials.sums + (int64_t{blockIdx.z} * model.probe_modes + first_mode) * area + first_pixel;
+    float *illuminations = partials.illuminations + int64_t{blockIdx.z} * area + first_pixel;
     auto owns = [&](int i, int k) {
         return first_pixel + i * PIXEL_THREADS < area && first_mode + k < model.probe_modes;
     };
-    bool has_sums = !model.table.count || model.table.has_sums;
+    bool has_sums = partial < partials.filled;
     ProbeSums<Modes> own;
 #pragma unroll
     for (int i = 0; i < THREAD_PIXELS; i++) {
@@ -113,7 +83,7 @@ __global__ void __launch_bounds__(PIXEL_THREADS)
         }
     }
 
-    Members members(task, blockIdx.z / object_modes, probe_partials);
+    Members members(task, partial, partials.count);
     for (int64_t first = 0; first < members.count; first += PIXEL_THREADS) {
         int count = static_cast<int>(PF_MIN(members.count - first, PIXEL_THREADS));
         __syncthreads();
@@ -170,47 +140,57 @@ __global__ void __launch_bounds__(PIXEL_THREADS)
 
 // Arrays of floats that are `count` long, one after another, and where their total goes.
 struct Partials {
-    float *parts, *total;
+    const float *parts;
+    float *total;
     int64_t count;
 };
 
-// Adds up the partial sums and then the illuminations, and resets them to 0.
-__global__ void take_partials(Partials sums, Partials illuminations, int partials) {
-    int64_t i = int64_t{blockIdx.x} * PIXEL_THREADS + threadIdx.x;
-    Partials own = i < sums.count ? sums : illuminations;
-    i -= i < sums.count ? 0 : sums.count;
-    if (i >= own.count)
-        return;
-    double total = 0;
+// Adds up the partial sums and, in the blocks from `of_sums` on, the illuminations. A thread
+// makes so many `Totals`.
+template <int Totals>
+__global__ void __launch_bounds__(PIXEL_THREADS)
+    take_partials(Partials sums, Partials illuminations, unsigned of_sums, int partials) {
+    Partials own = blockIdx.x < of_sums ? sums : illuminations;
+    int64_t block = blockIdx.x < of_sums ? blockIdx.x : blockIdx.x - of_sums;
+    int64_t first = block * Totals * PIXEL_THREADS + threadIdx.x;
+    double totals[Totals] = {};
 #pragma unroll 8
     for (int partial = 0; partial < partials; partial++)
-        total += own.parts[partial * own.count + i];
-    for (int partial = 0; partial < partials; partial++)
-        own.parts[partial * own.count + i] = 0;
-    own.total[i] = static_cast<float>(total);
+#pragma unroll
+        for (int i = 0; i < Totals; i++)
+            totals[i] +=
+                own.parts[partial * own.count + PF_MIN(first + i * PIXEL_THREADS, own.count - 1)];
+#pragma unroll
+    for (int i = 0; i < Totals; i++)
+        if (first + i * PIXEL_THREADS < own.count)
+            own.total[first + i * PIXEL_THREADS] = static_cast<float>(totals[i]);
 }
 
 } // namespace
 
+int pf_cuda_probe_partials(const pf_plan_spec *spec, int processors) {
+    int pixels = processors * blocks_with(spec->probe_modes) * PIXEL_THREADS * THREAD_PIXELS;
+    int64_t area = PF_MAX(int64_t{spec->side} * spec->side, 1024);
+    return static_cast<int>(pf_clamp(pixels / area / spec->object_modes, 1,
+                                     PF_MAX(spec->frames / MIN_FRAMES_PER_PARTIAL, 1)));
+}
+
 void pf_cuda_add_to_probe(pf_plan *plan, const pf_task *task) {
-    const pf_probe_table &table = task->model.table;
+    ProbePartials partials = fill_probe_partials(plan, task, plan->probe_partials);
     int modes = task->model.probe_modes;
     int groups = static_cast<int>(blocks_for(modes, 5));
     dispatch<1, 2, 3, 4, 5>(
         plan->device, "probe sum for a mode count of", static_cast<int>(blocks_for(modes, groups)),
         [&](auto together) {
             dim3 grid(blocks_for(pf_area(&task->model), THREAD_PIXELS * PIXEL_THREADS),
-                      blocks_for(modes, together()),
-                      table.count ? table.count : plan->probe_partials * task->model.object_modes);
-            launch(plan->device, add_to_probe<together()>, grid, PIXEL_THREADS, 0, *task,
-                   table.count ? table.sums : plan->partial_probe_sums,
-                   table.count ? table.illuminations : plan->partial_illuminations);
+                      blocks_for(modes, together()), partials.count * task->model.object_modes);
+            launch(plan->device, add_to_probe<together()>, grid, PIXEL_THREADS, 0, *task, partials);
         });
 }
 
-void pf_cuda_store_probe_terms(pf_plan *plan, const pf_task *task, int modes, pf_complex *terms) {
+void pf_cuda_store_probe_terms(pf_plan *plan, const pf_task *task, pf_complex *terms) {
     dim3 grid(blocks_for(pf_area(&task->model), STORED_PIXELS * PIXEL_THREADS),
-              blocks_for(task->block.count, 1), modes);
+              blocks_for(task->block.count, 1), task->model.probe_modes);
     launch(plan->device, store_probe_terms, grid, PIXEL_THREADS, 0, *task, terms);
 }
 
@@ -218,7 +198,12 @@ void pf_cuda_take_probe_sum(pf_plan *plan, pf_complex *sum, float *illumination)
     int64_t area = int64_t{plan->spec.side} * plan->spec.side;
     Partials sums{reinterpret_cast<float *>(plan->partial_probe_sums),
                   reinterpret_cast<float *>(sum), 2 * area * plan->spec.probe_modes};
-    launch(plan->device, take_partials, blocks_for(sums.count + area, PIXEL_THREADS), PIXEL_THREADS,
-           0, sums, Partials{plan->partial_illuminations, illumination, area},
-           plan->probe_partials * plan->spec.object_modes);
+    int partials = plan->filled_partials * plan->spec.object_modes;
+    // With few partial sums, a thread needs several pixels to have loads enough under way.
+    int totals = partials < 4 ? 4 : 1;
+    unsigned of_sums = blocks_for(sums.count, totals * PIXEL_THREADS);
+    launch(plan->device, totals > 1 ? take_partials<4> : take_partials<1>,
+           of_sums + blocks_for(area, totals * PIXEL_THREADS), PIXEL_THREADS, 0, sums,
+           Partials{plan->partial_illuminations, illumination, area}, of_sums, partials);
+    plan->filled_partials = 0;
 }

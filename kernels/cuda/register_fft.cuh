@@ -133,7 +133,6 @@ PF_DEVICE Terms<PF_TERMS(Kind)> detect_column(const pf_task &task, int64_t frame
                   AT_ONCE = THREAD_POINTS / 2; // all at once would spill registers
     Terms<PF_TERMS(Kind)> terms;
     float scale = pf_frame_scale(Kind, &task, frame);
-    bool has_background = Kind != PF_PROJECT && task.pass.background;
 #pragma unroll
     for (int first = 0; first < THREAD_POINTS; first += AT_ONCE) {
         float counts[AT_ONCE];
@@ -142,18 +141,18 @@ PF_DEVICE Terms<PF_TERMS(Kind)> detect_column(const pf_task &task, int64_t frame
             for (int i = 0; i < AT_ONCE; i++)
                 counts[i] = pf_count_at(task.block.counts, compact, pixel + (first + i) * STRIDE);
         };
-        auto compare = [&](pf_noise noise) {
+        auto compare = [&](pf_noise noise, const pf_complex *background) {
 #pragma unroll
             for (int i = first; i < first + AT_ONCE; i++) {
                 pf_intensity_polynomial intensity = intensity_of(i);
-                if (has_background)
+                if (background)
                     intensity.background =
-                        pf_fetch(task.pass.background + (pixel & (N * N - 1)) + i * STRIDE).re;
+                        pf_fetch(background + (pixel & (N * N - 1)) + i * STRIDE).re;
                 pf_detection found =
                     pf_detect(Kind, noise, &task, intensity, counts[i - first], scale);
                 terms.add(found);
                 use(i, found.factor);
-                if (has_background && Kind == PF_GRADIENT)
+                if (background && Kind == PF_GRADIENT)
                     task.pass.background_terms[pixel + i * STRIDE] = found.background_term;
             }
         };

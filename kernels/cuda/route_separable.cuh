@@ -2,7 +2,7 @@
 //
 // 1. Make the waves and transform their rows (rows.cu).
 // 2. Transform the columns, compare with the counts and transform back (column_kernels.cuh).
-// 3. Transform the rows back and update the waves (rows.cu or rows_to_object.cu).
+// 3. Transform the rows back and update the waves (rows.cu, rows_to_object.cu or rows_to_probe.cu).
 //
 // Each kernel reads and writes the waves once.
 #pragma once

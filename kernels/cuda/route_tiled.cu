@@ -17,62 +17,61 @@ namespace {
 
 // With a transfer function, this takes the columns there and back, and multiplies them in between
 // by it or, `backwards`, by its conjugate. Without one, it takes them only one way.
+//
+// The grid takes a band of tiles through all waves, so that its part of the transfer function stays
+// in the cache.
 __global__ void __launch_bounds__(PF_MAX_TILE_THREADS)
     filter_columns(pf_complex *waves, const __grid_constant__ Tiling tiling,
                    const pf_complex *transfer, bool backwards) {
     extern __shared__ pf_complex shared[];
-    Tile<COLUMNS> tile(tiling, shared, blockIdx.x);
+    Tile<COLUMNS> tile(tiling, shared, blockIdx.z * gridDim.x + blockIdx.x);
     StoredWaves stored{waves + blockIdx.y * int64_t{tiling.fft.side * tiling.fft.side}};
-    StoredWaves between = transfer ? StoredWaves{} : stored;
+    if (tile.lines <= 0)
+        return;
+    bool turns_in_tile = transfer && tiling.fft.stage_count > 1;
+    StoredWaves between = turns_in_tile ? StoredWaves{} : stored;
     if (transfer || !backwards)
-        tile.transform<FORWARD>(stored, between);
-    if (transfer)
-        tile.for_each_pixel(
-            PF_OF_FREQUENCIES,
-            [&](const TilePixel &pixel) {
-                pf_complex factor = pf_fetch(transfer + tile.index_of(pixel));
-                return pf_mul(pf_make(factor.re, backwards ? -factor.im : factor.im), *pixel.point);
-            },
-            [&](const TilePixel &pixel, pf_complex wave) { *pixel.point = wave; });
-    if (transfer || backwards)
-        tile.transform<INVERSE>(between, stored);
+        tile.transform<FORWARD>(stored, between, {transfer, backwards});
+    if (transfer ? turns_in_tile : backwards)
+        tile.transform<INVERSE>(between, stored, {transfer, backwards});
 }
 
 void filter(pf_plan *plan, pf_complex *waves, int64_t count, const pf_complex *transfer,
             bool backwards) {
+    constexpr int BAND_PIXELS = 1 << 18;
     Tiling tiling = tiling_for(plan, true, 1);
-    launch(plan->device, filter_columns, {blocks_for(tiling.shape.tiles, 1), blocks_for(count, 1)},
-           tiling.shape.threads, tiling.shape.bytes, waves, tiling, transfer, backwards);
+    dim3 grid = banded_grid(tiling.shape, pf_ceil_div(BAND_PIXELS, plan->spec.side), count);
+    launch(plan->device, filter_columns, grid, tiling.shape.threads, tiling.shape.bytes, waves,
+           tiling, transfer, backwards);
 }
 
 // Compares the tile with its counts, and multiplies the waves that return by their factors. The
 // tile has all modes of the pass's first wave, and then those of its others.
 template <pf_pass_kind Kind, Lines Of>
 PF_DEVICE void compare(const Work &work, const Tile<Of> &tile, pf_domain domain) {
+    constexpr int COUNT = Of == COLUMNS && PF_RETURNS(Kind) ? 5 : GROUP;
     const pf_task &task = work.task;
     int64_t frame = blockIdx.y, start = frame * pf_area(&task.model);
     int stride = tile.wave_stride(), end = pf_modes(&task.model) * stride;
     float scale = pf_frame_scale(Kind, &task, frame);
-    const pf_complex *background = Kind == PF_PROJECT ? nullptr : task.pass.background;
     Terms<PF_TERMS(Kind)> terms;
     const char *counts = counts_address(task.block, start);
-    tile.for_each_group(domain, [&](const PixelGroup &group) {
-        pf_intensity_polynomial intensity[GROUP] = {};
-        float measured[GROUP], factors[GROUP];
+    tile.template for_each_group<COUNT>(domain, [&](const TilePixel(&group)[COUNT]) {
+        pf_intensity_polynomial intensity[COUNT] = {};
+        float measured[COUNT], factors[COUNT];
 #pragma unroll
-        for (int i = 0; i < GROUP; i++) {
+        for (int i = 0; i < COUNT; i++)
             measured[i] = pf_count_at(counts, task.block.compact, tile.index_of(group[i]));
-            if (background)
-                intensity[i].background = pf_fetch(background + tile.index_of(group[i])).re;
-        }
 #pragma unroll 1
         for (int mode = 0; mode < end; mode += stride)
 #pragma unroll
-            for (int i = 0; i < GROUP; i++)
+            for (int i = 0; i < COUNT; i++)
                 pf_add_mode_intensity(Kind, group[i].point + mode, end, &intensity[i]);
-        auto detect_with = [&](pf_noise noise) {
+        auto detect_with = [&](pf_noise noise, const pf_complex *background) {
 #pragma unroll
-            for (int i = 0; i < GROUP; i++) {
+            for (int i = 0; i < COUNT; i++) {
+                if (background)
+                    intensity[i].background = pf_fetch(background + tile.index_of(group[i])).re;
                 pf_detection found = pf_detect(Kind, noise, &task, intensity[i],
                                                group[i].wanted ? measured[i] : PF_MASKED, scale);
                 terms.add(found);
@@ -85,12 +84,12 @@ PF_DEVICE void compare(const Work &work, const Tile<Of> &tile, pf_domain domain)
         with_noise<Kind>(task.pass, detect_with);
 #pragma unroll 1
         for (int mode = 0; PF_RETURNS(Kind) && mode < end; mode += stride) {
-            pf_complex waves[GROUP];
+            pf_complex waves[COUNT];
 #pragma unroll
-            for (int i = 0; i < GROUP; i++)
+            for (int i = 0; i < COUNT; i++)
                 waves[i] = pf_scale(factors[i], group[i].point[mode]);
 #pragma unroll
-            for (int i = 0; i < GROUP; i++)
+            for (int i = 0; i < COUNT; i++)
                 if (group[i].wanted)
                     group[i].point[mode] = waves[i];
         }
@@ -116,6 +115,10 @@ __global__ void __launch_bounds__(PF_MAX_TILE_THREADS)
     StoredWaves waves{work.waves + start * tiling.shape.waves, area};
     tile.prefetch_part(counts_address(task.block, start),
                        static_cast<int>(pf_count_size(task.block.compact)));
+    // Prefetching would slow down a line pass, with its many waves, and narrow tiles.
+    if (PF_RETURNS(kind) && (Of == ROWS || tiling.shape.log_lines >= PF_FAST_LOG_COLUMNS))
+        for (int wave = 0; wave < tiling.shape.waves; wave++)
+            tile.prefetch_part(waves.first + wave * area, sizeof(pf_complex));
     tile.template transform<THERE>(waves, {});
     if (kind == PF_PROJECT)
         compare<PF_PROJECT>(work, tile, DETECTED);

@@ -4,6 +4,7 @@
 #include "kernels/cuda/columns.cuh"
 #include "kernels/cuda/route_separable.cuh"
 #include "kernels/cuda/rows_to_object.h"
+#include "kernels/cuda/rows_to_probe.h"
 
 namespace {
 
@@ -116,7 +117,8 @@ void pf_cuda_pass_separable(pf_plan *plan, const pf_task *given) {
         launch(plan->device, forward, RowPlace<N>::grid(task), THREADS, 0, work);
         transform_columns<N>(plan, work);
         finish_terms(plan, work, warps_per_mode(N));
-        if (!PF_RETURNS(kind) || pf_cuda_rows_go_to_object(plan, given))
+        if (!PF_RETURNS(kind) || pf_cuda_rows_go_to_probe(plan, given) ||
+            pf_cuda_rows_go_to_object(plan, given))
             return;
         launch(plan->device, rows_back<N>, RowPlace<N>::grid(task), THREADS, 0, work);
         finish_change(plan, work, pf_modes(&task.model) * warps_per_mode(N));

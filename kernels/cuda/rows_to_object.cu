@@ -20,8 +20,9 @@ struct RowBatch {
     using Buffer = Exchange<1, true, ROW_THREADS <= WARP>;
 
     pf_complex buffers[COUNT][Buffer::place(N)];
-    struct __align__(8) {
+    struct __align__(16) {
         unsigned probe, column;
+        bool hits;
     }
     starts[COUNT];
 
@@ -30,7 +31,8 @@ struct RowBatch {
     }
 };
 
-// The rows of waves that lie on this block's row of the object.
+// The rows of waves that may lie on this block's row of the object. A frame that has moved may miss
+// it.
 struct Crossing {
     const pf_task &task;
     int64_t y = task.block.rows.begin + blockIdx.x;
@@ -41,6 +43,7 @@ struct Crossing {
     struct WaveRow {
         int64_t frame;
         unsigned column;
+        bool hits;
         pf_row row;
     };
 
@@ -48,9 +51,11 @@ struct Crossing {
         int64_t frame = frames.begin + index / modes - task.block.first;
         pf_corner corner = task.model.corners[task.block.first + frame];
         int mode = index % modes * task.model.object_modes + blockIdx.y;
+        auto in_frame = static_cast<unsigned>(y - corner.y);
+        bool hits = in_frame < task.model.side;
         // As in a projection, no frame has a probe of its own on this route.
-        return {frame, static_cast<unsigned>(corner.x),
-                pf_row_in_pass(PF_PROJECT, &task, frame, mode, static_cast<int>(y - corner.y))};
+        return {frame, static_cast<unsigned>(corner.x), hits,
+                pf_row_in_pass(PF_PROJECT, &task, frame, mode, hits ? in_frame : 0)};
     }
 };
 
@@ -74,9 +79,10 @@ PF_DEVICE void add_rows(const RowBatch<N> &rows, int count, const pf_complex *pr
             unsigned pixel = pixel_of(i), x = rows.starts[i / EACH].column + pixel;
             if (i / EACH >= count || pixel >= N)
                 continue;
-            sums[x] = add_conj_product(sums[x], probes[i - first], rows.buffers[i / EACH][pixel]);
+            pf_complex light = rows.starts[i / EACH].hits ? probes[i - first] : pf_complex{};
+            sums[x] = add_conj_product(sums[x], light, rows.buffers[i / EACH][pixel]);
             if (illumination)
-                illumination[x] = add_norm(illumination[x], probes[i - first]);
+                illumination[x] = add_norm(illumination[x], light);
         }
     }
 }
@@ -86,7 +92,7 @@ __global__ void __launch_bounds__(THREADS, BLOCKS)
     rows_to_object(const __grid_constant__ Work work) {
     using Shape = RowBatch<N>;
     constexpr int ROW_THREADS = Shape::ROW_THREADS;
-    extern __shared__ pf_complex shared[];
+    extern __shared__ float4 shared[];
     const pf_task &task = work.task;
     const pf_object_sum &target = task.pass.to_object;
     Crossing crossing{task};
@@ -109,8 +115,8 @@ __global__ void __launch_bounds__(THREADS, BLOCKS)
     for (unsigned done = 0; done < crossing.count; done += Shape::COUNT) {
         unsigned thread = thread_index(), own = thread / ROW_THREADS, t = thread % ROW_THREADS,
                  index = done + own;
-        bool has_row = index < crossing.count;
-        auto [frame, column, row] = crossing[has_row ? index : done];
+        auto [frame, column, hits, row] = crossing[index < crossing.count ? index : done];
+        bool has_row = index < crossing.count && hits;
         Points points = {};
         if (has_row)
             load_streaming(work.waves + row.wave + t, ROW_THREADS, points);
@@ -133,7 +139,7 @@ __global__ void __launch_bounds__(THREADS, BLOCKS)
         Shape::Buffer::sync();
         store_points(rows.buffers[own] + t, ROW_THREADS, points);
         if (t == 0)
-            rows.starts[own] = {static_cast<unsigned>(row.probe), column};
+            rows.starts[own] = {static_cast<unsigned>(row.probe), column, has_row};
         __syncthreads();
         add_rows(rows, crossing.count - done, task.model.probe, sums, illumination);
     }
@@ -148,16 +154,16 @@ __global__ void __launch_bounds__(THREADS, BLOCKS)
 } // namespace
 
 // The object must have rows enough to fill the device, and be narrow enough for several of them to
-// share a processor. The choice does not depend on the block of frames, so that streaming does not
-// change the result's bits.
+// share a processor. The frames must not have moved so far that many of them miss a row. The choice
+// does not depend on the block of frames, so that streaming does not change the result's bits.
 bool pf_cuda_rows_go_to_object(const pf_plan *plan, const pf_task *task) {
     const pf_model &model = task->model;
     int64_t bytes = INT32_MAX;
     with_separable_side(
         model.side, [&](auto side) { bytes = RowBatch<side()>::bytes_with_sum(model.columns); });
     return pf_cuda_route_of(plan, &task->pass) == PF_SEPARABLE && pf_adds_to_object(&task->pass) &&
-           !model.interpolation.stencils && !model.probe_stride && !model.row_slack &&
-           model.rows >= BLOCKS * plan->device->processors &&
+           !model.interpolation.stencils && !model.probe_stride &&
+           8 * model.row_slack <= model.side && model.rows >= BLOCKS * plan->device->processors &&
            3 * bytes <= plan->device->shared_memory;
 }
 

@@ -68,12 +68,16 @@ struct pf_plan {
     pf_complex *roots;   /* (side): the twiddle factors exp(−2πi n / side) */
 
     /* The probe's sum is kept in several partial sums, so that there are threads enough to fill
-     * the GPU. Frame f adds to number f mod `probe_partials`, and each object mode has its own. */
-    int probe_partials;
-    /* Σ conj(O) wave, (probe_partials, object_modes, probe_modes, side, side). */
+     * the GPU. Frame f adds to number f mod their count, and each object mode has its own. The
+     * plain kernel uses `probe_partials` of them, and that of rows_to_probe.cu `row_partials`. */
+    int probe_partials, row_partials;
+    int filled_partials; /* those that have been added to since their total was last taken */
+    /* Σ conj(O) wave, (partials, object_modes, probe_modes, side, side). */
     pf_complex *partial_probe_sums;
-    /* Σ |O|², (probe_partials, object_modes, side, side). */
+    /* Σ |O|², (partials, object_modes, side, side). */
     float *partial_illuminations;
+    /* (side, side) for the probe, or for each entry of a table: Σ |P|² over the modes. */
+    float *intensities;
 
     pf_cufft cufft; /* all NULL until the plan's first transform */
     /* cuFFT's work area, which all of the cached handles share. */

@@ -5,11 +5,14 @@
 
 namespace {
 
+// A tile's threads wait for the probe and the object several times, so the band is lower than that
+// of the separable route.
 dim3 grid_for(const pf_task *task, const Tiling &tiling) {
-    unsigned band = blocks_for(band_rows(task->model), 1 << tiling.shape.log_lines);
-    unsigned tiles = static_cast<unsigned>(pf_even_part(tiling.shape.tiles, band));
-    return {tiles, blocks_for(task->block.count * pf_modes(&task->model), 1),
-            blocks_for(tiling.shape.tiles, tiles)};
+    constexpr int BAND_PIXELS = 1 << 17; // of all modes
+    const pf_model &model = task->model;
+    int64_t band =
+        PF_MIN(band_rows(model), pf_ceil_div(BAND_PIXELS, int64_t{pf_modes(&model)} * model.side));
+    return banded_grid(tiling.shape, band, task->block.count * pf_modes(&model));
 }
 
 // The rows of one wave that this block takes.
@@ -39,7 +42,7 @@ PF_DEVICE void make_waves(const Tile<ROWS> &tile, const WaveRows &rows) {
     struct Inputs {
         pf_complex of[PF_INPUTS(Kind)];
     };
-    tile.for_each_pixel(
+    tile.for_each_pixel<PF_INPUTS(Kind) == 1 ? 2 * GROUP : GROUP>(
         PF_OF_PIXELS,
         [&](const TilePixel &pixel) {
             Inputs inputs;
@@ -109,17 +112,23 @@ PF_DEVICE void update_waves(const Work &work, const Tile<ROWS> &tile, const Wave
     float error = static_cast<float>(*pf_frame_sum(&task, PF_SUM_FOURIER_ERROR, rows.frame));
     float weight = pf_correction_weight(&task.pass, error);
     Terms<1> change;
-    tile.for_each_pixel(
-        PF_OF_PIXELS,
-        [&](const TilePixel &pixel) {
-            return pf_wave_out(&task, rows.at(pixel), pixel.x, weight, *pixel.point);
-        },
-        [&](const TilePixel &pixel, pf_complex wave) {
-            pf_complex *stored = task.block.waves + rows.at(pixel).wave + pixel.x;
-            if (task.pass.measures_change)
-                change.of[0] += pf_norm(pf_sub(wave, *stored));
-            *stored = wave;
-        });
+    auto stored = [&](const TilePixel &pixel) {
+        return task.block.waves + rows.at(pixel).wave + pixel.x;
+    };
+    tile.for_each_group<2 * GROUP>(PF_OF_PIXELS, [&](const TilePixel(&group)[2 * GROUP]) {
+        pf_complex waves[2 * GROUP];
+#pragma unroll
+        for (int i = 0; i < 2 * GROUP; i++)
+            waves[i] = pf_wave_out(&task, rows.at(group[i]), group[i].x, weight, *group[i].point);
+        if (task.pass.measures_change)
+#pragma unroll
+            for (int i = 0; i < 2 * GROUP; i++)
+                change.of[0] += group[i].wanted ? pf_norm(pf_sub(waves[i], *stored(group[i]))) : 0;
+#pragma unroll
+        for (int i = 0; i < 2 * GROUP; i++)
+            if (group[i].wanted)
+                __stcs(reinterpret_cast<float2 *>(stored(group[i])), {waves[i].re, waves[i].im});
+    });
     int warps = blockDim.x / WARP, tiles = tile.tiling.shape.tiles;
     if (task.pass.measures_change)
         change.store_partial_sums(work.partials, rows.frame,

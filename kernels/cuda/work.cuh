@@ -40,13 +40,17 @@ PF_DEVICE const char *counts_address(const pf_block &block, int64_t pixel) {
     return static_cast<const char *>(block.counts) + pixel * pf_count_size(block.compact);
 }
 
-// Calls `body` with the pass's noise model, in such a way that the commonest are constants.
+// Calls `body` with the pass's noise model and its background, which may be null. The commonest
+// cases are constants, as a branch for each pixel would keep a thread's pixels from overlapping.
 template <pf_pass_kind Kind, class Body>
 PF_DEVICE void with_noise(const pf_pass &pass, Body body) {
-    if (Kind == PF_PROJECT || pass.noise == PF_GAUSSIAN)
-        body(PF_GAUSSIAN);
+    constexpr bool IS_COMMON = Kind == PF_GRADIENT || Kind == PF_LINE_SEARCH;
+    if (Kind == PF_PROJECT || (pass.noise == PF_GAUSSIAN && !pass.background))
+        body(PF_GAUSSIAN, nullptr);
+    else if (IS_COMMON && pass.noise == PF_EUCLID && !pass.background)
+        body(PF_EUCLID, nullptr);
     else
-        body(pass.noise == PF_POISSON ? PF_POISSON : PF_EUCLID);
+        body(pass.noise, pass.background);
 }
 
 // One thread's part of a frame's sums.

@@ -85,7 +85,7 @@ static void run(job *work) {
     else if (work->kind == TO_BASIS)
         cpu->add_to_basis(work->plan, &work->task);
     else if (work->kind == PROBE_TERMS)
-        cpu->store_probe_terms(work->plan, &work->task, (int)work->number, work->to);
+        cpu->store_probe_terms(work->plan, &work->task, work->to);
     else if (work->kind == TAKE)
         cpu->take_probe_sum(work->plan, work->op.out, work->op.reals_out);
     else if (work->kind == GATHER || work->kind == SCATTER)
@@ -179,9 +179,8 @@ static void add_to_basis(pf_plan *plan, const pf_task *task) {
     enqueue(PF_COMPUTE, (job){.kind = TO_BASIS, .plan = plan, .task = *task});
 }
 
-static void store_probe_terms(pf_plan *plan, const pf_task *task, int modes, pf_complex *terms) {
-    enqueue(PF_COMPUTE,
-            (job){.kind = PROBE_TERMS, .plan = plan, .task = *task, .to = terms, .number = modes});
+static void store_probe_terms(pf_plan *plan, const pf_task *task, pf_complex *terms) {
+    enqueue(PF_COMPUTE, (job){.kind = PROBE_TERMS, .plan = plan, .task = *task, .to = terms});
 }
 
 static void take_probe_sum(pf_plan *plan, pf_complex *sum, float *illumination) {

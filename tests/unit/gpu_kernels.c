@@ -67,6 +67,9 @@ static const task_shape shapes[] = {
     {64, 1, 1, 9, .table = true},
     {64, 2, 1, 9, .slices = 2, .table = true},
     {45, 2, 1, 9, .tall = true, .table = true},
+    {64, 3, 1, 70, .tall = true, .table = true},
+    {128, 9, 1, 12, .tall = true, .table = true},
+    {256, 2, 1, 7, .table = true},
     /* Between them, these sides have every radix, and up to four stages. */
     {3, 1, 1, 3},
     {2, 1, 1, 3},
@@ -79,6 +82,7 @@ static const task_shape shapes[] = {
     {384, 2, 1, 2},
     {950, 1, 1, 1, .compact = true},
     {1250, 1, 1, 1, .near_field = true},
+    {12, 2, 1, 3, .near_field = true},
     {256, 1, 1, 2, .near_field = true},
     {2048, 1, 1, 2, .near_field = true},
 };
@@ -258,6 +262,21 @@ static void check_least_squares_step(const random_task *task) {
     pf_pool_clear(&fetched);
 }
 
+/* The comparisons show nothing about the fused sums unless the shapes that allow them take them. */
+static void check_fused_sums(const random_task *separable) {
+    const task_shape *shape = &separable->shape;
+    bool is_plain = !shape->near_field && !shape->interpolated && !shape->probe_per_frame &&
+                    !shape->slices && !shape->basis_planes && !shape->resample;
+    if (!is_plain || shape->side < 64 || shape->side > 512 || shape->side & (shape->side - 1))
+        return;
+    pf_task gradient = separable->task;
+    gradient.pass.kind = PF_GRADIENT;
+    unsigned fused = separable->device->backend->fuses(separable->plan, &gradient);
+    assert_int_equal(!!(fused & PF_FUSES_GRADIENTS),
+                     shape->object_modes == 1 && shape->probe_modes <= 8);
+    assert_true(!shape->tall || fused & PF_FUSES_OBJECT_SUM);
+}
+
 static void test_shape(void **state) {
     task_shape shape = *(const task_shape *)*state;
     pf_device *cpu = pf_cpu_open(&context), *gpu = pf_gpu_open(&context, &gpus, 0);
@@ -288,6 +307,7 @@ static void test_shape(void **state) {
     check_background(&plain, &whole[PF_ANY_FUSION], &split[PF_ANY_FUSION]);
     check_background(&plain, &whole[PF_NO_FUSION], &split[PF_NO_FUSION]);
     check_least_squares_step(&whole[PF_ANY_FUSION]);
+    check_fused_sums(&whole[PF_SEPARABLE_FUSION]);
     /* Only a side with a large prime factor needs cuFFT. */
     assert_int_equal(whole[PF_ANY_FUSION].plan->route == PF_THROUGH_CUFFT, shape.side == 131);
     if (whole[PF_ANY_FUSION].plan->route != PF_THROUGH_CUFFT) {
