@@ -112,6 +112,16 @@ void pf_write_list_attribute(pf_writer *writer, hid_t object, const char *name,
         write_values(writer, object, name, writer->text_type, (hsize_t)count, (const void *)texts);
 }
 
+/* An object is written once and never read again. So a small cache of metadata loses nothing, and
+ * lets HDF5 reuse its memory, which halves the time for thousands of objects. The cache still grows
+ * if it must. A file on disk keeps the usual one, as an eviction could be a write that fails. */
+static void start_with_small_cache(hid_t access) {
+    H5AC_cache_config_t cache = {.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+    H5Pget_mdc_config(access, &cache);
+    cache.initial_size = cache.min_size = 64 << 10;
+    H5Pset_mdc_config(access, &cache);
+}
+
 static void start(pf_writer *writer, pf_context *context, const char *path, int64_t bytes,
                   bool on_disk) {
     *writer = (pf_writer){.pool = {.context = context}, .path = path, .on_disk = on_disk};
@@ -141,12 +151,14 @@ static void start(pf_writer *writer, pf_context *context, const char *path, int6
     H5Pset_file_locking(access, false, true); /* nobody else knows the temporary name */
 #endif
     H5Pset_sieve_buf_size(access, 0); /* so that data is written by a call that is checked */
-    if (on_disk)
+    if (on_disk) {
         H5Pset_fapl_sec2(access);
-    else if (context->gives_way_to)
+    } else if (context->gives_way_to) {
         grow_in_steps(writer, access);
-    else
+    } else {
         H5Pset_fapl_core(access, (size_t)bytes + (1 << 20), false);
+        start_with_small_cache(access);
+    }
     writer->file = H5Fcreate(writer->temporary, H5F_ACC_TRUNC, H5P_DEFAULT, access);
     if (check(writer, writer->file, "/") &&
         (!on_disk || pf_reserve_output(context, writer->temporary, path, bytes)))
@@ -276,7 +288,7 @@ void pf_write_array(pf_writer *writer, hid_t parent, const char *name, const cha
     hsize_t dimensions[PF_MAX_AXES];
     for (int axis = 0; axis < rank; axis++)
         dimensions[axis] = (hsize_t)shape[axis];
-    hid_t space = rank ? H5Screate_simple(rank, dimensions, NULL) : H5Screate(H5S_SCALAR);
+    hid_t space = rank ? H5Screate_simple(rank, dimensions, NULL) : writer->scalar_space;
     hid_t dataset = H5Dcreate2(parent, pf_stored_name(writer, name), element, space, H5P_DEFAULT,
                                H5P_DEFAULT, H5P_DEFAULT);
     hid_t transfer = element == writer->text_type ? writer->text_transfer : H5P_DEFAULT;
@@ -288,7 +300,7 @@ void pf_write_array(pf_writer *writer, hid_t parent, const char *name, const cha
               name))
         label(writer, dataset, name, type);
     pf_h5_close(dataset);
-    pf_h5_close(space);
+    pf_h5_close(rank ? space : -1);
 }
 
 void pf_write_text(pf_writer *writer, hid_t parent, const char *name, const char *text) {
