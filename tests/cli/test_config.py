@@ -174,7 +174,9 @@ def test_help_for_one_key():
 def test_the_schema_agrees_with_the_validator():
     jsonschema = pytest.importorskip("jsonschema")
     schema = json.loads(ptyforge("params", "--schema").stdout)
+    validator = jsonschema.validators.validator_for(schema)(schema)
+    validator.check_schema(schema)
     for path in [*ROOT.glob("tests/data/parity/*/config.json"), *ROOT.glob("templates/*.json")]:
-        jsonschema.validate(json.loads(path.read_text()), schema)
+        validator.validate(json.loads(path.read_text()))
     with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate({**TINY, "seed": 1.5}, schema)
+        validator.validate({**TINY, "seed": 1.5})

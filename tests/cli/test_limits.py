@@ -226,11 +226,13 @@ print(used.ru_utime + used.ru_stime, 1024 * used.ru_maxrss)
 """
 
 
-def cost(words):
-    """The least CPU seconds and peak bytes of three runs."""
+def cost(words, enough=(0, 0)):
+    """The least CPU seconds and peak bytes of three runs, or of fewer once both are low enough."""
     command, environment = [sys.executable, "-c", METER, PROGRAM, *words], os.environ | ONE_THREAD
-    runs = [subprocess.check_output(command, env=environment).split() for _ in range(3)]
-    return np.array(runs, float).min(axis=0)
+    runs = []
+    while len(runs) < 3 and not (runs and all(np.min(runs, axis=0) <= enough)):
+        runs.append(np.array(subprocess.check_output(command, env=environment).split(), float))
+    return np.min(runs, axis=0)
 
 
 def costs(make):
@@ -241,9 +243,12 @@ def costs(make):
 @pytest.mark.skipif(SANITIZED, reason="ASan has its own costs")
 @pytest.mark.parametrize("make", GROWING)
 def test_ten_times_the_input_costs_about_ten_times_as_much(make):
-    (_, floor), (usual_seconds, usual_bytes), (seconds, peak) = costs(make)
-    assert seconds <= 20 * usual_seconds
-    assert peak - floor <= 13 * (usual_bytes - floor + MIB)
+    least, usual = GROWING[make]
+    (_, floor), (usual_seconds, usual_bytes) = cost(make(least)), cost(make(usual))
+    max_seconds, max_peak = 20 * usual_seconds, floor + 13 * (usual_bytes - floor + MIB)
+    seconds, peak = cost(make(10 * usual), enough=(max_seconds, max_peak))
+    assert seconds <= max_seconds
+    assert peak <= max_peak
 
 
 if __name__ == "__main__":

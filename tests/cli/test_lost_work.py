@@ -167,6 +167,7 @@ def test_a_lost_log_costs_nothing(log, command):
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 def test_a_second_job_with_the_same_output_is_refused_while_the_first_lives(ending):
     first = start(endless())
+    short = {"engines.e0.numiter": 1, "engines.e0.numiter_contiguous": 1}
     try:
         while " it/s " not in (line := first.stderr.readline()):
             assert line
@@ -174,12 +175,12 @@ def test_a_second_job_with_the_same_output_is_refused_while_the_first_lives(endi
         for output in ("out.ptyr", "./out", "link.ptyr"):
             log = ptyforge("run", "job.json", "-o", output, status=4).stderr
             assert "another job is running" in log and "memory plan" not in log
-        ptyforge("run", "job.json", "-o", "other.ptyr", *QUIET, "--set=engines.e0.numiter=1")
+        ptyforge("run", "job.json", "-o", "other.ptyr", *QUIET, *flags(short))
         assert first.poll() is None
     finally:
         first.send_signal(ending)
         first.communicate(timeout=60)
-    reconstruct("job.json", {"engines.e0.numiter": 1})
+    reconstruct("job.json", short)
     assert not litter()
 
 

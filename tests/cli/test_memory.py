@@ -22,13 +22,14 @@ ENGINES = [
     {"name": "ML", "floating_intensities": True, "wavefield_precond": True},
     {"name": "RAAR", "update_object_first": False},
 ]
+RESIDENT = {}  # the run that each device's streamed ones are compared with
 
 
 @pytest.mark.parametrize("block", ["auto", 1, 7, 30, 1000])
 @pytest.mark.parametrize("streams", [1, 3])
 def test_streaming_gives_the_bits_of_a_resident_run(block, streams, device):
     config = Scan(side=64, frames=101, step=0.03).config(*ENGINES)
-    resident = reconstruct(config, device)
+    resident = RESIDENT[str(device)] = RESIDENT.get(str(device)) or reconstruct(config, device)
     settings = {"device.memory_limit": "5M", "frames_per_block": block, "device.streams": streams}
     found = streamed(config, device, settings)
     assert (

@@ -1,6 +1,7 @@
 """Every engine option, on every back end and on several ranks, does what the mathematics says."""
 
 import json
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -101,7 +102,7 @@ TOLERANCE = 1e-4
 each_option = pytest.mark.parametrize(("engine", "option", "given"), OPTIONS, ids=str)
 # The options that change how much memory an engine needs.
 NEED_MEMORY = ("smooth_gradient", "obj_smooth_std", "probe_center_tol", "background")
-LIMITS = {}
+LIMITS, REFERENCES = {}, {}
 
 
 @pytest.fixture
@@ -109,10 +110,19 @@ def scan():
     return Scan(side=64, frames=12, flux_spread=0.2)
 
 
+def reference_for(scan, keys):
+    """The fixture's scan is always the same, so each engine's answer is worked out once."""
+    if (known := str(keys)) not in REFERENCES:
+        whole = reference(scan, scan.config(keys))
+        kept = ("object", "probe", "errors", "background")
+        REFERENCES[known] = SimpleNamespace(**{name: getattr(whole, name) for name in kept})
+    return REFERENCES[known]
+
+
 def check_option(scan, engine, option, given, run):
     config = scan.config({"name": engine, **given, **option})
-    expected = reference(scan, config)
-    without = reference(scan, scan.config({"name": engine, **given}))
+    expected = reference_for(scan, {"name": engine, **given, **option})
+    without = reference_for(scan, {"name": engine, **given})
     assert_differs(expected, without, 3 * TOLERANCE)
     assert_close(run(config), expected, TOLERANCE)
     if "background" in option:

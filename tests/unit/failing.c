@@ -256,9 +256,10 @@ int main(int count, char **words) {
     if (world)
         MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     setvbuf(stdout, NULL, _IOLBF, 0);
-    /* Otherwise most of the time goes on getting the same pages from the system again. */
+    /* Otherwise most of the time goes on getting the same pages from the system again. A larger
+     * block, such as a checkpoint's buffer, is hardly used, and comes from the system as zeros. */
     mallopt(M_TRIM_THRESHOLD, INT_MAX);
-    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_MMAP_THRESHOLD, 8 << 20);
     watch_json();
     char home[PATH_MAX], input[PATH_MAX], scratch[PATH_MAX];
     snprintf(scratch, sizeof scratch, "%s/failing-XXXXXX", getenv("TMPDIR") ?: "/tmp");
