@@ -55,7 +55,7 @@ static bool spread_dose(pf_pool *pool, const pf_image *probe, const double *visi
     return true;
 }
 
-static void include(pf_range window[2], int64_t y, int64_t x) {
+static void include(pf_range *window, int64_t y, int64_t x) {
     for (int axis = 0; axis < 2; axis++) {
         int64_t at = axis ? x : y;
         window[axis] = (pf_range){PF_MIN(window[axis].begin, at), PF_MAX(window[axis].end, at + 1)};

@@ -299,6 +299,7 @@ def test_scans_of_one_config_are_independent(device):
             assert distance(file[f"content/obj/{name}/data"][()], expected.object) == 0
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("pattern", "frames"), [("round", 60), ("spiral", 60), ("raster", 81)])
 def test_a_simulated_scan_reconstructs_to_its_noise(pattern, frames):
     simulated = {

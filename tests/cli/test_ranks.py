@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 import h5py
@@ -155,19 +157,23 @@ def test_a_batch_goes_on_after_a_failure(ranks, either_device):
 
 
 def test_jobs_go_to_ranks_as_they_fall_free():
+    """The first job runs until it is stopped, so the other rank must take all the rest."""
     scan = Scan()
-    slow = {
-        **scan.config({"name": "DM", "numiter": 10000, "numiter_contiguous": 10000}),
-        "run": "slow",
-    }
+    endless = {"name": "DM", "numiter": 10**8, "numiter_contiguous": 10**4}
+    slow = {**scan.config(endless), "run": "slow"}
     names = [write_config(slow, "slow.json"), *write_jobs(scan, 8)]
-    ranks = [
-        job["rank"]
-        for job in json.loads(ptyforge("batch", *names, "--json", ranks=2).stdout)["jobs"]
-    ]
-    assert ranks[1:] == [1 - ranks[0]] * 8
+    command = [MPIRUN, "-n", "2", PROGRAM, "batch", *names, "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as batch:
+        deadline = time.monotonic() + 120
+        while not Path("7.ptyr").exists() and batch.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.02)
+        batch.send_signal(signal.SIGUSR1)
+        first, *rest = json.loads(batch.communicate(timeout=60)[0])["jobs"]
+    assert batch.returncode == 128 + signal.SIGUSR1
+    assert [(job["rank"], job["status"]) for job in rest] == [(1 - first["rank"], 0)] * 8
 
 
+@pytest.mark.lengthy
 def test_a_batch_shares_out_the_memory_once():
     """Memory that is taken once the batch is under way does not lower the later jobs' shares."""
     config = Scan().config({"name": "DM", "numiter": 300, "numiter_contiguous": 300})

@@ -158,6 +158,7 @@ def test_under_nohup_a_hangup_is_ignored():
     assert process.returncode == 128 + signal.SIGTERM
 
 
+@pytest.mark.lengthy
 def test_checkpoints_by_the_clock_take_little_of_the_time():
     config = job_for([{"name": "DM", "numiter": 1000, "numiter_contiguous": 500}])
     settings = {"io.autosave.seconds": 0, "verbose_level": "debug"}
@@ -172,6 +173,7 @@ def test_checkpoints_by_the_clock_take_little_of_the_time():
     assert count < found.summary["iterations"] / 25
 
 
+@pytest.mark.lengthy
 def test_a_kill_at_any_moment_leaves_result_and_checkpoint_whole():
     config = job_for([{"name": name, "numiter": 12} for name in ["DM", "ML", "LSQML", "RAAR"]])
     often = flags({"io.autosave": {"interval": 1, "rfile": "dump.ptyr"}})
