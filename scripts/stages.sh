@@ -42,7 +42,7 @@ build_with_tests() {
     cmake --build "$2" --parallel "$(nproc)"
 }
 
-# run_tests FOLDER [CTEST OPTION...]
+# run_tests FOLDER [CTEST OPTION...], with as many side by side as in scripts/test
 run_tests() {
-    ctest --test-dir "$1" --parallel "$(nproc)" --output-on-failure --no-tests=error "${@:2}"
+    ctest --test-dir "$1" --parallel $(($(nproc) + 1)) --output-on-failure --no-tests=error "${@:2}"
 }
