@@ -275,6 +275,19 @@ static void check_changing_modes(pf_validator *validator, const pf_config *confi
                            other->is.name));
 }
 
+/* Refinement by the gradient puts frames between the pixels too, and the recipe may choose it. */
+static void check_subpixel_shifts(pf_validator *validator, const pf_config *config) {
+    bool may_refine = config->has_default_recipe && config->recipe.positions != false;
+    for (int64_t i = 0; i < config->engines.count; i++)
+        may_refine |= pf_engine_config_at(config, i)->refinement.method == PF_GRADIENT_METHOD;
+    for (int64_t i = 0; !may_refine && i < config->scans.count; i++) {
+        const pf_scan_config *scan = pf_scan_config_at(config, i);
+        block at = {validator, "scans", scan->is.label};
+        if (!scan->subpixel && scan->subpixel_shift > PF_SHIFT_EITHER)
+            pf_note_no_effect(validator, path_in(at, "subpixel_shift"), "\"subpixel\" is false");
+    }
+}
+
 void pf_apply_cross_key_rules(pf_validator *validator, const pf_value *tree, pf_config *config) {
     static const int levels[] = {PF_LOG_ERROR, PF_LOG_NOTICE, PF_LOG_NOTICE,
                                  PF_LOG_INFO,  PF_LOG_DEBUG,  PF_LOG_DEBUG};
@@ -301,4 +314,5 @@ void pf_apply_cross_key_rules(pf_validator *validator, const pf_value *tree, pf_
     for (int64_t i = 0; i < config->engines.count; i++)
         check_engine((block){validator, "engines", engines[i].is.label}, &engines[i]);
     check_changing_modes(validator, config);
+    check_subpixel_shifts(validator, config);
 }

@@ -99,6 +99,24 @@ def test_keys_without_effect_draw_a_notice_unless_they_ask_for_nothing():
 
 
 @pytest.mark.parametrize(
+    ("settings", "is_idle"),
+    [
+        ({}, True),
+        ({"scans.s.subpixel_shift": "auto"}, False),
+        ({"scans.s.subpixel": True}, False),
+        ({"engines.e.position_refinement.method": "Gradient"}, False),
+        ({"engines.e.position_refinement": True}, True),
+        ({"engines": None}, False),
+        ({"engines": None, "recipe.positions": False}, True),
+    ],
+    ids=str,
+)
+def test_subpixel_shift_draws_a_notice_if_all_frames_stay_on_whole_pixels(settings, is_idle):
+    log = refusal(TINY, {"scans.s.subpixel_shift": "probe"}, settings, command="check", status=0)
+    assert ("scans.s.subpixel_shift has no effect here" in log) == is_idle
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         ('{\n  "run": "a"\n  "seed": 1\n}', "line 3, column 3"),
