@@ -153,6 +153,15 @@ static void append_inert_keys(pf_text *out, const pf_value *list, const char *st
                       text_of(entry, "help"));
 }
 
+/* Variants that share a tree of keys each list it, even the keys that only some of them have. */
+static bool is_repeated(const pf_value *list, const pf_value *entry) {
+    PF_EACH (earlier, list)
+        if (strcmp(text_of(earlier, "key"), text_of(entry, "key")) == 0 &&
+            strcmp(text_of(earlier, "for"), text_of(entry, "for")) == 0)
+            return earlier != entry;
+    return false;
+}
+
 const char *pf_params_markdown(pf_pool *pool) {
     pf_text out = {.pool = pool};
     const pf_value *list = pf_params_list(pool, NULL);
@@ -171,7 +180,7 @@ const char *pf_params_markdown(pf_pool *pool) {
                   sections[section].title);
         PF_EACH (entry, list) {
             const char *path = text_of(entry, "key"), *variants = text_of(entry, "for");
-            if (acts(entry) && section_of(path) == section)
+            if (acts(entry) && section_of(path) == section && !is_repeated(list, entry))
                 pf_append(&out, "| `%s`%s | %s | `%s` | %s%s%s |\n",
                           path + strlen(sections[section].prefix),
                           has_status(entry, "not in PtyPy") ? " †" : "", text_of(entry, "allowed"),

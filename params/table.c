@@ -108,7 +108,8 @@ const pf_key pf_root_keys[] = {
     KEY("device", TREE, device, .keys = device_keys, .flags = PF_KEY_OURS, HELP("Where to compute.")),
     KEY("io", TREE, io, .keys = io_keys, HELP("What to write.")),
     KEY("scans", LABELLED, scans, .keys = pf_scan_keys, .size = sizeof(pf_scan_config),
-        .flags = PF_KEY_REQUIRED, HELP("Each scan has its own probe and object.")),
+        .flags = PF_KEY_REQUIRED,
+        HELP("Each scan has its own probe and object, unless it shares those of another.")),
     KEY("engines", LABELLED, engines, .keys = pf_engine_keys, .size = sizeof(pf_engine_config),
         .fallback = pf_default_recipe,
         HELP("They run one after another, in the order of their labels as text. The default is a "

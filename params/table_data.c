@@ -123,7 +123,7 @@ static const pf_key positions_keys[] = {
     KEY("slow_index", INTEGER, columns[0], AT_LEAST(0), HELP("Take this column, counted from 0.")),
     KEY("fast_index", INTEGER, columns[1], AT_LEAST(0), HELP("Take this column, counted from 0.")),
     KEY("bounding_box", TREE, bounding_box, .keys = box_keys, HELP("A part of the scan, by index.")),
-    KEY("skip", INTEGER, skip, DEFAULT(1), AT_LEAST(1), HELP("Keep every so manieth, on each axis.")),
+    KEY("skip", INTEGER, skip, DEFAULT(1), AT_LEAST(1), HELP("Keep every nth frame, on each axis.")),
     END,
 };
 #undef IN
@@ -160,10 +160,12 @@ const pf_key pf_data_keys[] = {
     KEY("energy", REAL, energy_kev, UNIT(keV), POSITIVE,
         HELP("A voltage, such as `300 kV`, also sets `electron_data`. If neither the config nor the "
              "file has it, 7.2 keV, with a warning.")),
-    KEY("distance", REAL, distance_m, UNIT(m), POSITIVE, HELP("Sample to detector in metres; likewise 7.19.")),
+    KEY("distance", REAL, distance_m, UNIT(m), POSITIVE,
+        HELP("Sample to detector in metres. If it is stated nowhere, 7.19, with a warning.")),
     KEY("psize", PAIR, pixel_m, UNIT(m), POSITIVE,
-        HELP("The detector pixel before binning, in metres; likewise 172e-6. A pair is (rows, "
-             "columns) of the oriented frame; sizes from the file follow a transposition.")),
+        HELP("The detector pixel before binning, in metres. If it is stated nowhere, 172e-6, with "
+             "a warning. A pair is (rows, columns) of the oriented frame; sizes from the file "
+             "follow a transposition.")),
     SHAPE_KEY(.only = PTYD | RAW | ARRAYS,
         HELP("The window about the centre, in raw pixels, cut to a square. If null, the whole frame.")),
     SHAPE_KEY(DEFAULT(128), .only = SIMULATED, HELP("The side of the simulated frames.")),
