@@ -28,11 +28,11 @@ static bool factorize(int side, int count, int max_radix, int *radices) {
     return false;
 }
 
-/* The first stage reads the columns from memory, so it gets the largest radix, which has the most
- * loads under way. But radices above 16 are short of registers. */
+/* The first stage reads the columns from memory, and a small radix has few loads under way. So it
+ * gets the largest radix up to 12. Larger ones are faster in a later stage. */
 static void choose_first_radix(int *radices, int count) {
     int best = count - 1;
-    while (best > 0 && radices[best] > 16)
+    while (best > 0 && radices[best] > 12)
         best--;
     int first = radices[best];
     radices[best] = radices[0];

@@ -151,8 +151,9 @@ __global__ void __launch_bounds__(MAX_MODES *WARP, PROCESSOR_WARPS / MAX_MODES)
 
 // All blocks run at once. More of them would only make more partial sums to store and add.
 int pf_cuda_row_partials(const pf_plan_spec *spec, int processors) {
-    if (!spec->likelihood || spec->near_field || spec->object_modes > 1 ||
-        spec->probe_modes > MAX_MODES || !with_side(spec->side, [](auto) {}))
+    if (!spec->likelihood || spec->near_field || spec->fusion == PF_NO_FUSION ||
+        spec->object_modes > 1 || spec->probe_modes > MAX_MODES ||
+        !with_side(spec->side, [](auto) {}))
         return 0;
     int blocks = processors * (PROCESSOR_WARPS / spec->probe_modes);
     return static_cast<int>(pf_clamp(blocks / (spec->side * spec->side / PIXELS), 1,

@@ -102,8 +102,12 @@ def test_blocks_ranks_devices_and_checkpoints_agree(engine, device):
 
 
 def least_with_table(config, device):
-    """The table takes the place of the patches, and 10 frames of float counts are added."""
-    table = (203 * 8 * 2 + 97 * 4) * 64**2
+    """The table takes the place of the patches, and 10 frames of float counts are added.
+
+    A GPU's fused kernels also keep the intensity of each entry, where they kept the probe's.
+    """
+    intensities = 96 if device == {"device.type": "cuda"} else 0
+    table = (203 * 8 * 2 + (97 + intensities) * 4) * 64**2
     return least_memory(config, device)["device.memory_limit"] + table + 10 * 4 * 64**2
 
 
