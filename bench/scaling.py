@@ -21,8 +21,8 @@ ENGINES = {
 }
 # Seconds for each frame of 128² with 5 modes, from docs/performance.md: the row of modes128, and
 # for LSQML its ratio to ML on modes256.
-SECONDS_PER_FRAME = {"DM": 8.21e-3 / 4000, "ML": 13.4e-3 / 4000}
-SECONDS_PER_FRAME["LSQML"] = SECONDS_PER_FRAME["ML"] * 11.8 / 19.3
+SECONDS_PER_FRAME = {"DM": 7.31e-3 / 4000, "ML": 11.1e-3 / 4000}
+SECONDS_PER_FRAME["LSQML"] = SECONDS_PER_FRAME["ML"] * 9.75 / 17.9
 PINNED_BYTES_PER_SECOND = 55e9
 SIDE, MODES = 128, 5
 
