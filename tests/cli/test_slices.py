@@ -6,6 +6,7 @@ import shutil
 import h5py
 import numpy as np
 import pytest
+from PIL import Image
 from program import (
     ROOT,
     assert_close,
@@ -271,6 +272,20 @@ def test_scans_share_a_thick_object():
 
 
 # ---- Outputs ----
+
+
+def test_the_pictures_section_has_each_slice_at_its_depth():
+    reconstruct(Thick((6, 3), count=12).job(IDLE))
+    with h5py.File("out.ptyr", "a") as file:
+        slices = next(iter(file["ptyforge/slices"].values()))
+        stripes = np.arange(slices.shape[2]) == slices.shape[2] // 2 + np.c_[[-5, 5, 0]]
+        slices[:] = np.exp(1j * stripes)[:, None] * np.ones(slices.shape)
+        next(iter(file["content/obj"].values()))["data"][0] = slices[()].prod(0)
+    ptyforge("export", "out.ptyr", "-o", "stripes.png")
+    section = np.array(Image.open("stripes.png").convert("L"), float)[-161:-28, 16:1072]
+    first, second, third = (np.flatnonzero(row > 200).mean() for row in section[[22, 66, 110]])
+    assert first + 50 < third < second - 50
+    assert third == pytest.approx((first + second) / 2, abs=2)
 
 
 def test_the_picture_and_the_exports_have_the_slices_and_the_eigenprobes():
