@@ -10,7 +10,7 @@
  * of the change decides instead. */
 #define MIN_SHARE 0.005
 /* The object's finest detail has taken up most of a background, so one step shows a tenth of it at
- * best. */
+ * best. This share is of the misfit beyond the noise, as a low dose leaves little else. */
 #define MIN_BACKGROUND_SHARE 0.001
 #define MIN_MOVE 0.05 /* pixels */
 /* The object and the probe have adapted to a wrong scale, so one step shows a hundredth of it. A
@@ -67,7 +67,7 @@ static void examine_pixels(const examination *of, pf_forward *model,
     pf_shape_pipeline(model, model->pipeline.device, had_background);
     if (wanted & 1U << PF_FITS_BACKGROUND)
         note(of, PF_FITS_BACKGROUND, scores.background,
-             scores.background.gain > MIN_BACKGROUND_SHARE * of->fit.misfit,
+             scores.background.gain > MIN_BACKGROUND_SHARE * (of->fit.misfit - of->fit.noise),
              pf_format(of->pool, "adding %.2g photons to a pixel", scores.background.size));
     /* Either fills the minima of the frames. But missing modes spoil the brightest pixels most,
      * where a background hardly shows; if it does, the model is too bright there, so as to scatter

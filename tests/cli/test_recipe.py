@@ -160,6 +160,21 @@ def test_a_low_dose_is_regularised_and_warned_of():
     assert scan.error_of(found) < 0.9 * scan.error_of(rough)
 
 
+@pytest.mark.converging
+def test_a_background_is_found_where_noise_is_most_of_the_misfit():
+    scan, contrast = Textured(count=16, photons=7), 0.44
+    scan.object **= contrast
+    far = scan.forward(scan.probe * scan.patches_seen[:, None] ** contrast)
+    halo = 1 / (1 + ((np.mgrid[:48, :48] - 24) ** 2).sum(0) / 100)
+    scan.counts = scan.rng.poisson((abs(far) ** 2).sum(1) + 10 * halo / halo.mean()).astype(float)
+    scan.store()
+    found = reconstruct(scan.job(), {"recipe.max_iterations": 300})
+    assert decisions(found.log) == {"fitting a background"}
+    assert "keeping to fitting a background" in found.log
+    unaware = reconstruct(scan.job(), {"recipe.max_iterations": 300, "recipe.background": False})
+    assert scan.error_of(found) < scan.error_of(unaware)
+
+
 def test_the_regulariser_does_not_trade_the_objects_scale_for_the_probes():
     scan = Textured(count=10, photons=0.25)
     keys = {"recipe": {**PLAIN["recipe"], "max_iterations": 120}}
