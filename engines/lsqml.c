@@ -20,6 +20,11 @@ enum { FITTED = PF_OBJECTS | PF_PROBES };
 #define OVERSHOT 1.02
 /* Of the step for a varying probe's weights and eigenprobes. */
 #define VARIATION_STEP 0.9
+/* The mean of the floating scales during an iteration, as a factor on amplitudes. A scale without a
+ * closed form is one Gauss-Newton step from 1, which comes out too high on either side of 1. The
+ * object then dims under that frame, and the scale rises. Above 1 that runs away, and below 1 it
+ * dies out. */
+#define WORKING_SCALE 0.85
 
 typedef struct {
     double last_cost; /* of the last iteration */
@@ -40,22 +45,44 @@ static void require(const pf_engine_config *config, pf_requirements *requirement
     pf_require_work_fields(requirements, PF_PROBE, 1);
 }
 
-/* Object and probe would each make up for all of a wrong brightness, and together overshoot. */
-static void match_brightness(pf_problem *problem) {
-    pf_measure_brightness(problem);
-    PF_EACH_UNKNOWN (probe, problem, PF_PROBES) {
-        double ratio = pf_shared_brightness_ratio(probe);
-        if (isfinite(ratio))
-            pf_multiply(&probe->value, sqrt(ratio));
-    }
+/* The unknowns that make up for a wrong brightness. */
+static unsigned brightness_role(const pf_engine *engine) {
+    return pf_updates_probes(engine) ? PF_PROBES : PF_OBJECTS;
+}
+
+/* Multiplies the waves that come from this unknown, in a way that the momentum does not take for a
+ * step. The slices of an object share the factor. */
+static void brighten(pf_unknown *unknown, double factor) {
+    if (!(factor > 0 && isfinite(factor)))
+        return;
+    double each = pow(factor, 1 / (double)pf_illumination_planes(&unknown->space));
+    pf_multiply(&unknown->value, each);
+    pf_multiply(&unknown->work[EARLIER], each);
+}
+
+/* Object and probe would each make up for all of a wrong brightness, and together overshoot. So
+ * would an object alone, if floating scales multiplied its steps. */
+static void match_brightness(const pf_engine *engine) {
+    if (!pf_updates_probes(engine) && !engine->config->ml.floating_intensities)
+        return;
+    pf_measure_brightness(engine->problem);
+    PF_EACH_UNKNOWN (unknown, engine->problem, brightness_role(engine))
+        brighten(unknown, sqrt(pf_shared_brightness_ratio(unknown)));
+}
+
+/* Brings the mean of the floating scales to 1, with what it has drifted in the iteration. */
+static void leave_working_scale(const pf_engine *engine) {
+    PF_EACH_UNKNOWN (object, engine->problem, PF_OBJECTS)
+        brighten(object, WORKING_SCALE);
+    PF_EACH_UNKNOWN (unknown, engine->problem, brightness_role(engine))
+        brighten(unknown, pf_shared_brightness_ratio(unknown) / WORKING_SCALE);
 }
 
 static void start(pf_engine *engine) {
     pf_discard_exit_waves(engine->problem);
     PF_EACH_UNKNOWN (unknown, engine->problem, FITTED)
         pf_copy(&unknown->work[EARLIER], &unknown->value);
-    if (pf_updates_probes(engine))
-        match_brightness(engine->problem);
+    match_brightness(engine);
 }
 
 static void apply_momentum(pf_unknown *unknown, double momentum) {
@@ -82,7 +109,7 @@ static void measure_steps(const pf_engine *engine) {
 }
 
 /* Each slice of a thick object would remove all of the waves' residual by itself, so they divide
- * the step among them. The slices behind may also amplify a change. */
+ * the step among them. The slices behind, and floating scales, may also amplify a change. */
 static void take_step(const pf_engine *engine, pf_field *out, const pf_field *from,
                       const pf_unknown *unknown, double amplification) {
     const pf_lsqml_config *config = &engine->config->lsqml;
@@ -103,11 +130,11 @@ static void step_probe(const pf_engine *engine, pf_unknown *probe, double amplif
     pf_axpby(&probe->value, 1, &probe->value, 1, &probe->gradient);
 }
 
-static double find_amplification(const pf_problem *problem) {
+static double find_amplification(const pf_problem *problem, const pf_likelihood *likelihood) {
     double amplification = 1;
     PF_EACH_UNKNOWN (object, problem, PF_OBJECTS)
         amplification = fmax(amplification, pf_downstream_gain(object));
-    return amplification;
+    return likelihood->floating ? amplification * WORKING_SCALE * WORKING_SCALE : amplification;
 }
 
 static void take_steps(pf_engine *engine, const pf_likelihood *likelihood, double amplification) {
@@ -129,7 +156,7 @@ static void find_gradients(const pf_engine *engine, const pf_likelihood *likelih
     pf_products peaks = {0};
     pf_begin_gradient(problem, likelihood, minibatch, true);
     if (minibatch == 0)
-        *amplification = find_amplification(problem);
+        *amplification = find_amplification(problem, likelihood);
     PF_EACH_UNKNOWN (object, problem, PF_OBJECTS) {
         pf_add_penalty_gradient(object, likelihood, 1.0 / pf_minibatch_count(problem), true);
         pf_add_step_peak(&peaks, object);
@@ -139,6 +166,8 @@ static void find_gradients(const pf_engine *engine, const pf_likelihood *likelih
     PF_EACH_UNKNOWN (probe, problem, stepped_probes(engine))
         pf_add_step_peak(&peaks, probe);
     pf_defer_products(&peaks);
+    if (likelihood->floating && minibatch == pf_minibatch_count(problem) - 1)
+        pf_defer_mean_scale(problem);
 }
 
 static void iterate(pf_engine *engine) {
@@ -149,12 +178,16 @@ static void iterate(pf_engine *engine) {
     double momentum = fmin(engine->config->lsqml.momentum, state->streak / (state->streak + 3));
     PF_EACH_UNKNOWN (unknown, problem, engine->iteration > 0 ? FITTED : 0)
         apply_momentum(unknown, momentum);
+    PF_EACH_UNKNOWN (object, problem, likelihood.floating ? PF_OBJECTS : 0)
+        brighten(object, 1 / WORKING_SCALE);
     double amplification = 1;
     for (int minibatch = 0; minibatch < pf_minibatch_count(problem); minibatch++) {
         find_gradients(engine, &likelihood, minibatch, &amplification);
         take_steps(engine, &likelihood, amplification);
     }
     pf_refine_variations(engine, VARIATION_STEP / amplification);
+    if (likelihood.floating)
+        leave_working_scale(engine);
 
     double cost = pf_cost_of_gradients(problem);
     pf_products batch = {0};

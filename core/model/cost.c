@@ -221,6 +221,11 @@ void pf_measure_brightness(pf_problem *problem) {
     pf_total_sums(problem, (pf_range){PF_SUM_SCALE_NUMERATOR, PF_SUM_SCALE_DENOMINATOR + 1});
 }
 
+void pf_defer_mean_scale(pf_problem *problem) {
+    pf_defer_total(problem, PF_SUM_SCALE_NUMERATOR);
+    pf_defer_total(problem, PF_SUM_SCALE_DENOMINATOR);
+}
+
 double pf_brightness_ratio(const pf_forward *model) {
     return model->totals[PF_SUM_SCALE_NUMERATOR] / model->totals[PF_SUM_SCALE_DENOMINATOR];
 }

@@ -87,3 +87,8 @@ const pf_move_cost *pf_find_move_costs(const pf_forward *model, pf_pool *pool);
 void pf_measure_brightness(pf_problem *problem);
 double pf_brightness_ratio(const pf_forward *model);
 double pf_shared_brightness_ratio(const pf_unknown *unknown);
+
+/* In place of measuring, once floating gradients have visited every frame: after the ranks' next
+ * meeting, those two calls give the mean of the frames' scales. For the noise models that compare
+ * amplitudes, it is a ratio of amplitudes. */
+void pf_defer_mean_scale(pf_problem *problem);

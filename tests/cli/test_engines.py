@@ -18,6 +18,7 @@ from scan import Scan, write_start
 from textured import Textured
 
 RELAXED = {"name": "SDR", "sigma": 0.5}
+FLOATING = {"name": "LSQML", "floating_intensities": True}
 BLOCKS_OF_SEVEN = {"device.memory_limit": "1200K", "frames_per_block": 7}
 SEQUENTIAL = [
     *(
@@ -108,6 +109,41 @@ def test_lsqml_takes_a_probe_of_any_brightness(factor):
     scan.start_probe *= factor
     scan.store()
     assert scan.error_of(reconstruct(scan.job({"name": "LSQML", "numiter": 60}))) < 0.02
+
+
+def flickering_scan(photons):
+    scan = Textured(photons=photons)
+    flux = scan.rng.uniform(0.5, 1.5, (scan.frames, 1, 1))
+    scan.counts = scan.rng.poisson(flux * scan.mean).astype(float)
+    scan.store()
+    return scan
+
+
+@pytest.mark.converging
+def test_floating_scales_do_not_run_away_at_a_low_dose():
+    scan = flickering_scan(2)
+    early, late = (reconstruct(scan.job({**FLOATING, "numiter": n})) for n in (50, 200))
+    assert late.errors[-1, 1] < early.errors[-1, 1]
+    assert scan.error_of(late) < 1.1 * scan.error_of(early)
+    waves = late.probe * late.object[0, 24:72, 24:72]
+    assert (abs(waves) ** 2).sum() == pytest.approx(scan.counts.sum() / scan.frames, rel=0.2)
+
+
+@pytest.mark.parametrize("factor", [0.1, 10])
+def test_floating_scales_allow_a_held_probe_of_any_brightness(factor):
+    scan, engine = flickering_scan(300), {**FLOATING, "numiter": 5, "probe_update_start": 9}
+    expected = reconstruct(scan.job(engine))
+    write_start(scan.start_path, probe=factor * scan.start_probe)
+    found = reconstruct(scan.job(engine))
+    assert distance(found.probe, factor * expected.probe) < 1e-6
+    assert distance(factor * found.object, expected.object) < 1e-4
+
+
+def test_floating_scales_do_not_depend_on_blocks_ranks_or_device(either_device):
+    config = flickering_scan(300).job({**FLOATING, "numiter": 4})
+    expected = reconstruct(config)
+    assert_close(streamed(config, either_device, ranks=3), expected, 1e-4)
+    assert_same_bits(streamed(config), expected)
 
 
 def test_an_engine_ends_at_the_first_stall():

@@ -40,6 +40,7 @@ ENGINES = {
     "coarse": [{"name": "ML", "coarse_phase": True, "wavefield_precond": True}],
     "background": [{"name": "ML", "background": True, "floating_intensities": True, **GRADIENT}],
     "LSQML": [{"name": "LSQML", **GRADIENT}],
+    "floating": [{"name": "LSQML", "floating_intensities": True}],
     "EPIE": [{"name": "EPIE", "position_refinement": {"start": 0, "amplitude": 1e-7}}],
     "SDR": [{"name": "SDR", "sigma": 0.5}],
     "between": [{"name": "DM", "numiter": 4}, {"name": "RAAR"}],

@@ -9,8 +9,13 @@ PRECONDITIONED = {"reg_del2": True, "wavefield_precond": True, "wavefield_dampin
 
 @pytest.mark.parametrize(
     ("engine", "limit"),
-    [({"name": "ML"}, 7), ({"name": "ML", **PRECONDITIONED}, 8), ({"name": "LSQML"}, 26)],
-    ids=["ML", "preconditioned ML", "LSQML"],
+    [
+        ({"name": "ML"}, 7),
+        ({"name": "ML", **PRECONDITIONED}, 8),
+        ({"name": "LSQML"}, 26),
+        ({"name": "LSQML", "floating_intensities": True}, 26),
+    ],
+    ids=["ML", "preconditioned ML", "LSQML", "floating LSQML"],
 )
 def test_an_iteration_has_few_collectives(engine, limit):
     scan = Scan(frames=60)
