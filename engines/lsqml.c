@@ -20,20 +20,24 @@ enum { FITTED = PF_OBJECTS | PF_PROBES };
 #define OVERSHOT 1.02
 /* Of the step for a varying probe's weights and eigenprobes. */
 #define VARIATION_STEP 0.9
-/* The mean of the floating scales during an iteration, as a factor on amplitudes. A scale without a
- * closed form is one Gauss-Newton step from 1, which comes out too high on either side of 1. The
- * object then dims under that frame, and the scale rises. Above 1 that runs away, and below 1 it
- * dies out. */
-#define WORKING_SCALE 0.85
+/* A floating scale without a closed form is one Gauss-Newton step from 1, which comes out too high
+ * on either side of 1. The object then dims under that frame, and the scale rises. Above 1 that
+ * runs away, and below 1 it dies out. So during an iteration, the scales' mean is kept below 1, by
+ * this many times their rms excess over it. Any more would bias the fit, and so there is a limit.
+ */
+#define HEADROOM_PER_EXCESS 2.0
+#define MAX_HEADROOM 0.15
 
 typedef struct {
     double last_cost; /* of the last iteration */
     double streak;    /* the iterations since that last rose */
+    double headroom;  /* by which the floating scales' mean is to be below 1, in amplitude */
 } lsqml_state;
 
 static const pf_state_member state_members[] = {
     PF_STATE_MEMBER(lsqml_state, last_cost),
     PF_STATE_MEMBER(lsqml_state, streak),
+    PF_STATE_MEMBER(lsqml_state, headroom),
 };
 
 static void require(const pf_engine_config *config, pf_requirements *requirements) {
@@ -70,12 +74,20 @@ static void match_brightness(const pf_engine *engine) {
         brighten(unknown, sqrt(pf_shared_brightness_ratio(unknown)));
 }
 
-/* Brings the mean of the floating scales to 1, with what it has drifted in the iteration. */
-static void leave_working_scale(const pf_engine *engine) {
+/* The mean of the floating scales during this iteration; 1 if there are none. */
+static double working_scale(const pf_engine *engine) {
+    return 1 - ((const lsqml_state *)engine->state)->headroom;
+}
+
+/* Brings that mean back to 1, with what it has drifted, and sets it for the next iteration. */
+static void leave_working_scale(const pf_engine *engine, pf_scale_excess excess) {
+    lsqml_state *state = engine->state;
     PF_EACH_UNKNOWN (object, engine->problem, PF_OBJECTS)
-        brighten(object, WORKING_SCALE);
+        brighten(object, working_scale(engine));
     PF_EACH_UNKNOWN (unknown, engine->problem, brightness_role(engine))
-        brighten(unknown, pf_shared_brightness_ratio(unknown) / WORKING_SCALE);
+        brighten(unknown, pf_shared_brightness_ratio(unknown) / working_scale(engine));
+    state->headroom =
+        fmin(HEADROOM_PER_EXCESS * sqrt(excess.squares / excess.weight), MAX_HEADROOM);
 }
 
 static void start(pf_engine *engine) {
@@ -130,11 +142,11 @@ static void step_probe(const pf_engine *engine, pf_unknown *probe, double amplif
     pf_axpby(&probe->value, 1, &probe->value, 1, &probe->gradient);
 }
 
-static double find_amplification(const pf_problem *problem, const pf_likelihood *likelihood) {
+static double find_amplification(const pf_engine *engine) {
     double amplification = 1;
-    PF_EACH_UNKNOWN (object, problem, PF_OBJECTS)
+    PF_EACH_UNKNOWN (object, engine->problem, PF_OBJECTS)
         amplification = fmax(amplification, pf_downstream_gain(object));
-    return likelihood->floating ? amplification * WORKING_SCALE * WORKING_SCALE : amplification;
+    return amplification * working_scale(engine) * working_scale(engine);
 }
 
 static void take_steps(pf_engine *engine, const pf_likelihood *likelihood, double amplification) {
@@ -156,7 +168,7 @@ static void find_gradients(const pf_engine *engine, const pf_likelihood *likelih
     pf_products peaks = {0};
     pf_begin_gradient(problem, likelihood, minibatch, true);
     if (minibatch == 0)
-        *amplification = find_amplification(problem, likelihood);
+        *amplification = find_amplification(engine);
     PF_EACH_UNKNOWN (object, problem, PF_OBJECTS) {
         pf_add_penalty_gradient(object, likelihood, 1.0 / pf_minibatch_count(problem), true);
         pf_add_step_peak(&peaks, object);
@@ -166,8 +178,6 @@ static void find_gradients(const pf_engine *engine, const pf_likelihood *likelih
     PF_EACH_UNKNOWN (probe, problem, stepped_probes(engine))
         pf_add_step_peak(&peaks, probe);
     pf_defer_products(&peaks);
-    if (likelihood->floating && minibatch == pf_minibatch_count(problem) - 1)
-        pf_defer_mean_scale(problem);
 }
 
 static void iterate(pf_engine *engine) {
@@ -179,15 +189,18 @@ static void iterate(pf_engine *engine) {
     PF_EACH_UNKNOWN (unknown, problem, engine->iteration > 0 ? FITTED : 0)
         apply_momentum(unknown, momentum);
     PF_EACH_UNKNOWN (object, problem, likelihood.floating ? PF_OBJECTS : 0)
-        brighten(object, 1 / WORKING_SCALE);
+        brighten(object, 1 / working_scale(engine));
     double amplification = 1;
+    pf_scale_excess excess = {0};
     for (int minibatch = 0; minibatch < pf_minibatch_count(problem); minibatch++) {
         find_gradients(engine, &likelihood, minibatch, &amplification);
+        if (likelihood.floating && minibatch == pf_minibatch_count(problem) - 1)
+            pf_defer_scales(problem, working_scale(engine), &excess);
         take_steps(engine, &likelihood, amplification);
     }
     pf_refine_variations(engine, VARIATION_STEP / amplification);
     if (likelihood.floating)
-        leave_working_scale(engine);
+        leave_working_scale(engine, excess);
 
     double cost = pf_cost_of_gradients(problem);
     pf_products batch = {0};

@@ -88,7 +88,13 @@ void pf_measure_brightness(pf_problem *problem);
 double pf_brightness_ratio(const pf_forward *model);
 double pf_shared_brightness_ratio(const pf_unknown *unknown);
 
-/* In place of measuring, once floating gradients have visited every frame: after the ranks' next
- * meeting, those two calls give the mean of the frames' scales. For the noise models that compare
- * amplitudes, it is a ratio of amplitudes. */
-void pf_defer_mean_scale(pf_problem *problem);
+/* Over the frames, each weighted by its brightness: the sum of the squared shares by which floating
+ * scales lie above an expected one, and the sum of the weights. */
+typedef struct {
+    double squares, weight;
+} pf_scale_excess;
+
+/* Call this once floating gradients have visited every frame. After the ranks' next meeting,
+ * `excess` is filled, and the two brightness ratios give the mean of the frames' scales. For the
+ * noise models that compare amplitudes, the scales are those of amplitudes. */
+void pf_defer_scales(pf_problem *problem, double expected, pf_scale_excess *excess);
