@@ -80,14 +80,14 @@ static double working_scale(const pf_engine *engine) {
 }
 
 /* Brings that mean back to 1, with what it has drifted, and sets it for the next iteration. */
-static void leave_working_scale(const pf_engine *engine, pf_scale_excess excess) {
+static void leave_working_scale(const pf_engine *engine, double excess) {
     lsqml_state *state = engine->state;
     PF_EACH_UNKNOWN (object, engine->problem, PF_OBJECTS)
         brighten(object, working_scale(engine));
     PF_EACH_UNKNOWN (unknown, engine->problem, brightness_role(engine))
         brighten(unknown, pf_shared_brightness_ratio(unknown) / working_scale(engine));
     state->headroom =
-        fmin(HEADROOM_PER_EXCESS * sqrt(excess.squares / excess.weight), MAX_HEADROOM);
+        fmin(HEADROOM_PER_EXCESS * pf_rms_scale_excess(engine->problem, excess), MAX_HEADROOM);
 }
 
 static void start(pf_engine *engine) {
@@ -190,8 +190,7 @@ static void iterate(pf_engine *engine) {
         apply_momentum(unknown, momentum);
     PF_EACH_UNKNOWN (object, problem, likelihood.floating ? PF_OBJECTS : 0)
         brighten(object, 1 / working_scale(engine));
-    double amplification = 1;
-    pf_scale_excess excess = {0};
+    double amplification = 1, excess = 0;
     for (int minibatch = 0; minibatch < pf_minibatch_count(problem); minibatch++) {
         find_gradients(engine, &likelihood, minibatch, &amplification);
         if (likelihood.floating && minibatch == pf_minibatch_count(problem) - 1)

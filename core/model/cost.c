@@ -221,19 +221,21 @@ void pf_measure_brightness(pf_problem *problem) {
     pf_total_sums(problem, (pf_range){PF_SUM_SCALE_NUMERATOR, PF_SUM_SCALE_DENOMINATOR + 1});
 }
 
-void pf_defer_scales(pf_problem *problem, double expected, pf_scale_excess *excess) {
+void pf_defer_scales(pf_problem *problem, double expected, double *excess) {
     pf_defer_total(problem, PF_SUM_SCALE_NUMERATOR);
     pf_defer_total(problem, PF_SUM_SCALE_DENOMINATOR);
-    pf_scale_excess own = *excess = (pf_scale_excess){0};
+    double own = 0;
     PF_EACH_MODEL (model, problem)
         for (int64_t place = 0; place < model->data->local.count; place++) {
             double weight = pf_fetched_sums(model, PF_SUM_SCALE_DENOMINATOR)[place];
             double scale = pf_fetched_sums(model, PF_SUM_SCALE_NUMERATOR)[place] / weight;
-            own.squares += weight > 0 ? weight * pow(fmax(scale / expected - 1, 0), 2) : 0;
-            own.weight += weight;
+            own += weight > 0 ? weight * pow(fmax(scale / expected - 1, 0), 2) : 0;
         }
-    pf_defer_sum(problem->comm, &excess->squares, 1, own.squares);
-    pf_defer_sum(problem->comm, &excess->weight, 1, own.weight);
+    pf_defer_sum(problem->comm, excess, 1, own);
+}
+
+double pf_rms_scale_excess(const pf_problem *problem, double excess) {
+    return sqrt(excess / pf_problem_total(problem, PF_SUM_SCALE_DENOMINATOR));
 }
 
 double pf_brightness_ratio(const pf_forward *model) {

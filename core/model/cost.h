@@ -88,13 +88,11 @@ void pf_measure_brightness(pf_problem *problem);
 double pf_brightness_ratio(const pf_forward *model);
 double pf_shared_brightness_ratio(const pf_unknown *unknown);
 
-/* Over the frames, each weighted by its brightness: the sum of the squared shares by which floating
- * scales lie above an expected one, and the sum of the weights. */
-typedef struct {
-    double squares, weight;
-} pf_scale_excess;
+/* Call this once floating gradients have visited every frame. After the ranks' next meeting, the
+ * two brightness ratios give the mean of the frames' scales, and `excess` has had a sum added for
+ * the call below. For the noise models that compare amplitudes, the scales are of amplitudes. */
+void pf_defer_scales(pf_problem *problem, double expected, double *excess);
 
-/* Call this once floating gradients have visited every frame. After the ranks' next meeting,
- * `excess` is filled, and the two brightness ratios give the mean of the frames' scales. For the
- * noise models that compare amplitudes, the scales are those of amplitudes. */
-void pf_defer_scales(pf_problem *problem, double expected, pf_scale_excess *excess);
+/* The rms of the shares by which the scales lie above the expected one. Each frame is weighted by
+ * its brightness, and one below that scale counts as 0. This needs no message. */
+double pf_rms_scale_excess(const pf_problem *problem, double excess);
