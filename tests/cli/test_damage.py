@@ -240,10 +240,13 @@ def test_a_damaged_base_file(scan):
 
 
 @pytest.mark.parametrize("chunks", [(1, 8, 8), (5, 4, 8)])
-def test_a_chunk_that_decodes_to_too_little(scan, chunks):
+def test_a_chunk_that_decodes_to_too_little(scan, chunks, monkeypatch):
     scan.write(chunks=chunks, compression="gzip")
     with h5py.File(scan.path, "r+") as file:
         file["frames"].id.write_direct_chunk((0, 0, 0), zlib.compress(bytes(64)))
+    assert "its chunk is damaged" in refusal(scan.config(), status=3)
+    # Of several threads, any may be the first to ask for one of the chunk's frames.
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert "cannot read frame 0" in refusal(scan.config(), status=3)
 
 
